@@ -1,0 +1,1 @@
+//! Runs one performance task on one cluster, stage by stage.

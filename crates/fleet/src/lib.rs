@@ -1,0 +1,1 @@
+//! What perflane's dispatcher and workers share.

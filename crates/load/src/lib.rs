@@ -1,0 +1,1 @@
+//! A YCSB-style MongoDB workload.

@@ -1,0 +1,1 @@
+//! The pure scheduler of perflane, and its simulator.

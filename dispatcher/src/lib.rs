@@ -1,0 +1,1 @@
+//! The perflane dispatcher: intake and the loop around the scheduler.

@@ -1,0 +1,1 @@
+//! End-to-end tests: the real binary against real servers. `tests/run` provides the servers.

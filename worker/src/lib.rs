@@ -1,0 +1,1 @@
+//! The perflane worker: takes jobs, runs them and reports.
