@@ -1,0 +1,149 @@
+# shellcheck shell=bash
+# What the scripts that start servers on this machine share: pinned tools, ports and child processes.
+
+ROOT=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd -P)
+TOOLS=$ROOT/.tools
+# RabbitMQ's start-up scripts split their own path at spaces.
+if [[ $TOOLS == *[[:space:]]* ]]; then
+    TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/perflane/tools-$(cksum <<<"$ROOT" | cut -d' ' -f1)
+fi
+STARTED=()
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+    say "error: $*"
+    exit 3
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# Installs the packages of tools.txt unless they are there, and puts them first on PATH.
+use_tools() {
+    mkdir -p "$TOOLS"
+    {
+        if have flock; then flock 9; fi
+        install_pins
+    } 9>"$TOOLS/lock"
+    export PATH=$TOOLS/env/bin:$PATH
+}
+
+install_pins() {
+    local pins installer
+    pins=$(sed -e 's/#.*//' -e 's/[[:space:]]//g' -e '/^$/d' "$ROOT/deploy/local/tools.txt" | sort)
+    # An environment holds its own path, so one that was moved is stale too.
+    local stamp=$TOOLS$'\n'$pins
+    [[ $(cat "$TOOLS/env/.pins" 2>/dev/null) != "$stamp" ]] || return 0
+
+    installer=$(type -P micromamba || type -P mamba || type -P conda) ||
+        die "RabbitMQ, Redis and MongoDB come from conda-forge, which needs micromamba, mamba or conda on PATH.
+Install one of them (https://mamba.readthedocs.io) and run this again."
+    [[ $TOOLS != *[[:space:]]* ]] ||
+        die "RabbitMQ cannot run from '$TOOLS'. Set XDG_CACHE_HOME to a path without spaces."
+
+    say "Installing the tools of deploy/local/tools.txt into $TOOLS (about 1 GB, once)"
+    rm -rf "${TOOLS:?}/env"
+    # shellcheck disable=SC2086 # One word for each pin.
+    (set -f && "$installer" create --yes --quiet --prefix "$TOOLS/env" \
+        --override-channels --channel conda-forge $pins) >&2 ||
+        die "$installer could not install the packages of deploy/local/tools.txt"
+    printf '%s\n' "$stamp" >"$TOOLS/env/.pins"
+}
+
+# conda-forge has no iperf3. Without one on PATH this unpacks Debian's, which needs no privileges.
+use_iperf3() {
+    local dir=$TOOLS/iperf3
+    export PATH=$PATH:$dir/bin
+    if have iperf3 || { have apt-get && unpack_iperf3 "$dir" >"$TOOLS/iperf3.log" 2>&1; }; then
+        return 0
+    fi
+    rm -rf "$dir"
+    say "iperf3 is not installed and apt could not fetch it, so its test will be skipped"
+}
+
+unpack_iperf3() (
+    mkdir -p "$1/bin" "$1/lists/partial" && cd "$1" || exit
+    local packages=(iperf3 libiperf0 libsctp1) own_lists=(-o "Dir::State::Lists=$1/lists") package
+    apt-get download "${packages[@]}" ||
+        { apt-get "${own_lists[@]}" update && apt-get "${own_lists[@]}" download "${packages[@]}"; } ||
+        exit
+    for package in ./*.deb; do dpkg-deb --extract "$package" . || exit; done
+    rm -rf lists ./*.deb
+    local libraries=("$1"/usr/lib/*-linux-*)
+    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
+        "${libraries[0]}" "$1/usr/bin/iperf3" >bin/iperf3
+    chmod +x bin/iperf3 && bin/iperf3 --version
+)
+
+listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
+# Prints an unused port from below the range that the kernel gives to outgoing connections.
+free_port() {
+    local port
+    while port=$((10000 + RANDOM % 15000)) && listening "$port"; do :; done
+    echo "$port"
+}
+
+# start LOG COMMAND...: runs COMMAND in a process group of its own, so that Ctrl-C reaches only this
+# script and stop_all decides the order. Leaves the process id in $!.
+start() {
+    local log=$1
+    shift
+    set -m
+    "$@" </dev/null >>"$log" 2>&1 &
+    set +m
+    STARTED+=("$!")
+}
+
+# await NAME PID LOG CHECK...: waits until CHECK succeeds, and shows the log if it never will.
+await() {
+    local name=$1 pid=$2 log=$3 deadline=$((SECONDS + 300))
+    shift 3
+    until "$@"; do
+        if ! kill -0 "$pid" 2>/dev/null || ((SECONDS > deadline)); then
+            tail -n 30 "$log" >&2
+            die "$name did not start; the end of its log is above"
+        fi
+        sleep 0.1
+    done
+}
+
+# Ends what `start` started, the latest first.
+stop_all() {
+    local index pid deadline
+    for ((index = ${#STARTED[@]} - 1; index >= 0; index--)); do
+        pid=${STARTED[index]} deadline=$((SECONDS + 30))
+        kill -TERM "$pid" || continue
+        while kill -0 "$pid" && ((SECONDS < deadline)); do sleep 0.05; done
+        kill -KILL -- "-$pid" || true
+        wait "$pid" || true
+    done 2>/dev/null
+    STARTED=()
+}
+
+# on_exit COMMAND: runs COMMAND however the script ends, undisturbed by further signals.
+on_exit() {
+    # shellcheck disable=SC2064 # The argument is expanded now on purpose.
+    trap "trap '' HUP INT TERM; $1" EXIT
+    trap 'exit 129' HUP
+    trap 'exit 130' INT
+    trap 'exit 143' TERM
+}
+
+redis_answers() { [[ $(redis-cli -p "$1" ping 2>/dev/null) == PONG ]]; }
+
+# start_servers DIR: starts RabbitMQ and Redis with their data in DIR; sets AMQP_URL and REDIS_URL.
+# shellcheck disable=SC2034 # The caller reads the two addresses.
+start_servers() {
+    local dir=$1 amqp_port redis_port rabbitmq
+    mkdir -p "$dir"
+    amqp_port=$(free_port)
+    start "$dir/rabbitmq.log" "$ROOT/deploy/local/rabbitmq" "$dir/rabbitmq" "$amqp_port"
+    rabbitmq=$!
+    redis_port=$(free_port)
+    start "$dir/redis.log" "$ROOT/deploy/local/redis" "$dir/redis" "$redis_port"
+    await Redis "$!" "$dir/redis.log" redis_answers "$redis_port"
+    await RabbitMQ "$rabbitmq" "$dir/rabbitmq.log" listening "$amqp_port"
+    AMQP_URL=amqp://guest:guest@127.0.0.1:$amqp_port/%2f
+    REDIS_URL=redis://127.0.0.1:$redis_port
+}
