@@ -1,7 +1,10 @@
 //! Runs one performance task on one cluster, stage by stage.
 
+pub mod bootstrap;
+pub mod config;
 mod error;
 pub mod host;
+pub mod library;
 mod process;
 
 pub use error::{Blame, Error, Result};

@@ -1,0 +1,160 @@
+# The value of every setting that a work directory leaves out. docs/configuration.md explains the
+# layers and the references; docs/stages/ explains each key.
+#
+# DSI's files inherit whatever stands under `tfvars`, `meta` and `*_config_file`, so a new key in one
+# of those would change their users' runs.
+
+bootstrap:
+  infrastructure_provisioning: single
+  workload_setup: common
+  mongodb_setup: standalone
+  analysis: common
+  storageEngine: wiredTiger
+  platform: linux
+
+infrastructure_provisioning:
+  provider: ec2  # local, static or ec2
+  tfvars:
+    cluster_name: default_cluster_name
+    region: us-west-2
+    availability_zone: us-west-2a
+    image: amazon2
+    workload_instance_count: 1
+    workload_instance_type: c3.8xlarge
+    mongod_instance_count: 1
+    mongod_instance_type: c3.8xlarge
+    ssh_user: ec2-user
+    ssh_key_name: perflane
+    ssh_key_file: aws_ssh_key.pem
+    tags:
+      owner: perflane
+      expire-on-delta: 2  # hours
+  hostnames:
+    method: /etc/hosts  # or null, to leave host names alone
+    domain: dsitest.dev
+  # Goes before the commands that start servers and workloads.
+  numactl_prefix: numactl --interleave=all --cpunodebind=1
+  read_ahead: 32
+  network_delays:
+    interface: eth0
+    # tc wants a rate for every class. These are the highest that each image accepts.
+    sys_configs:
+      amazon2: {rate: 100tbit}
+      centos7: {rate: 4.2gbps}
+
+mongodb_setup:
+  mongo_dir: mongodb
+  mongodb_binary_archive: ""
+  journal_dir: /media/ephemeral1/journal
+  clean_db_dir: true
+  clean_logs: true
+
+  # Every node starts from the file of its kind and lays its own `config_file` over it.
+  mongod_config_file:
+    net: {port: 27017, bindIp: 0.0.0.0}
+    processManagement: {fork: true}
+    setParameter: {enableTestCommands: 1}
+    storage: {dbPath: data/dbs, engine: wiredTiger}
+    systemLog: {destination: file, path: data/logs/mongod.log}
+  configsvr_config_file:
+    net: ${mongodb_setup.mongod_config_file.net}
+    processManagement: {fork: true}
+    setParameter: {enableTestCommands: 1}
+    storage: {dbPath: data/dbs, engine: wiredTiger}
+    systemLog: {destination: file, path: data/logs/mongod.log}
+  mongos_config_file:
+    net: ${mongodb_setup.mongod_config_file.net}
+    processManagement: {fork: true}
+    setParameter: {enableTestCommands: 1}
+    systemLog: {destination: file, path: data/logs/mongos.log}
+  # Likewise every replica set and its own `rs_conf`.
+  rs_conf:
+    settings: {chainingAllowed: false}
+
+  authentication:
+    enabled: true
+    username: username
+    password: password
+    # The login within a connection string, picked by `enabled`.
+    url:
+      "True": ${mongodb_setup.authentication.username}:${mongodb_setup.authentication.password}@
+      "False": ""
+
+  shutdown_options: {force: true, timeoutSecs: 30}
+  timeouts:
+    shutdown_ms: 540000
+    sigterm_ms: 60000
+
+  # What tests need to know about the cluster. Each set-up corrects the keys that differ for it.
+  meta:
+    hostname: ${mongodb_setup.topology.0.mongos.0.private_ip}
+    hosts: ${mongodb_setup.topology.0.private_ip}:27017
+    secondary: null
+    mongodb_url_base: mongodb://${mongodb_setup.authentication.url.${mongodb_setup.authentication.enabled}}${mongodb_setup.meta.hosts}/admin
+    mongodb_url: ${mongodb_setup.meta.mongodb_url_base}?ssl=false
+    mongodb_shell_url: mongodb://${mongodb_setup.authentication.url.${mongodb_setup.authentication.enabled}}${mongodb_setup.meta.hostname}:27017/admin?ssl=false
+    shell_ssl_options: []
+    net: ${mongodb_setup.mongod_config_file.net}
+    storageEngine: ${mongodb_setup.mongod_config_file.storage.engine}
+    primaries: 1
+    secondaries: 0  # for each primary
+    is_replset: false
+    is_sharded: false
+    is_atlas: false
+    is_fle: false
+
+  post_test: &collect_logs
+    - on_all_servers:
+        retrieve_files: [{source: data/logs/, target: ./}]
+    - on_mongod: &collect_ftdc
+        retrieve_files: [{source: data/dbs/diagnostic.data, target: ./diagnostic.data}]
+    - on_configsvr: *collect_ftdc
+  upon_error: *collect_logs
+
+test_control:
+  task_name: default_task_name
+  test_delay_seconds: 0
+  timeouts:
+    no_output_ms: 5400000
+  between_tests:
+    - restart_mongodb: {clean_logs: true, clean_db_dir: true}
+  dsisocket: {enabled: false, bind_addr: 127.0.0.1, port: 27007}
+  jstests_dir: ./jstests/hooks
+  reports_dir_basename: reports
+  perf_json: {path: perf.json}
+  # The file in a test's report directory that each parser reads.
+  output_file:
+    mongoshell: test_output.log
+    shell: test_output.log
+    ycsb: test_output.log
+    sysbench: test_output.log
+    fio: fio.json
+    iperf: iperf.json
+    tpcc: results.log
+    genny: genny-perf.json
+
+analysis:
+  checks: [exit]
+  results_json:
+    path: report.json
+    mode: overwrite  # or append
+  rules:
+    # A log line is bad if it has one of these severities or contains one of these messages...
+    bad_log_types: [F, E]
+    bad_messages: [starting an election, election succeeded, transition to primary, posix_fallocate failed]
+    # ...unless it contains one of these.
+    harmless_messages:
+      - ttl query execution for index
+      - not starting an election
+      - older than oldest timestamp
+      - less than the oldest timestamp
+    # Replaces `bad_messages` for a `test_control.task_name`.
+    bad_messages_by_task:
+      service_architecture_workloads: [posix_fallocate failed]
+    # FTDC rules, by `mongodb_setup.meta.mongodb_setup`.
+    resource_rules_ftdc_chunk:
+      default: [below_configured_cache_size, below_configured_oplog_size, max_connections, repl_member_state]
+    resource_rules_ftdc_file:
+      default: []
+    # Checks whose names begin with a match are reported, but fail nothing.
+    quarantined_rules: []

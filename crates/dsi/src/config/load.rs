@@ -1,0 +1,110 @@
+//! Reads the files of a work directory.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use perflane_formats::yaml::{self, Node, RepeatedKeys};
+use perflane_formats::{Error as FileError, text};
+
+use super::{ConfigError, DEFAULTS, MODULES, OVERRIDES, SECRETS, SITE_DEFAULTS, layer, validate};
+use crate::library::Library;
+
+/// Parsed files by their name in the work directory.
+#[derive(Clone, Default)]
+pub(crate) struct Files(Arc<BTreeMap<String, Node>>);
+
+/// Parses one configuration file, in which nothing at all is an empty map.
+pub(crate) fn parse_file(bytes: &[u8], name: &str) -> Result<Node, FileError> {
+    let root = yaml::parse_bytes(bytes, name, RepeatedKeys::LastWins)?;
+    match root.as_map() {
+        Some(_) => Ok(root),
+        None if root.is_null() => Ok(Node::empty_map().placed_at(&root)),
+        // The value is not quoted, since the file may be one of secrets.
+        None => Err(root.error("expected `key: value` lines")),
+    }
+}
+
+fn read_file(path: &Path, name: &str) -> Result<Node, FileError> {
+    parse_file(&text::read_bytes(path, yaml::MAX_BYTES as u64)?, name)
+}
+
+impl Files {
+    pub(super) fn read(
+        dir: &Path,
+        library: &Library,
+        secrets: Option<&Path>,
+    ) -> Result<Self, ConfigError> {
+        if !dir.is_dir() {
+            return Err(FileError::new(dir.display(), "there is no such work directory").into());
+        }
+        let modules = MODULES
+            .iter()
+            .flat_map(|module| [format!("{module}.yml"), format!("{module}.out.yml")]);
+        let names = [DEFAULTS, SITE_DEFAULTS, OVERRIDES]
+            .map(String::from)
+            .into_iter()
+            .chain(modules);
+        let (mut files, mut faults) = (Self::default(), Vec::new());
+        for name in names.filter(|name| dir.join(name).symlink_metadata().is_ok()) {
+            match read_file(&dir.join(&name), &name) {
+                Ok(root) => files.add(&name, root),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        if !files.0.contains_key(DEFAULTS) {
+            for (name, file) in library.defaults()? {
+                files.add(name, file.parse()?);
+            }
+        }
+        if let Some(path) = secrets {
+            let mut all = files.0.get(SECRETS).cloned().unwrap_or_default();
+            all.merge(&read_file(path, &path.display().to_string())?);
+            files.add(SECRETS, all);
+        }
+        faults.extend(files.faults());
+        ConfigError::unless_empty(faults).map(|()| files)
+    }
+
+    pub(crate) fn add(&mut self, name: &str, root: Node) {
+        Arc::make_mut(&mut self.0).insert(name.to_owned(), root);
+    }
+
+    pub(crate) fn faults(&self) -> Vec<FileError> {
+        self.0
+            .iter()
+            .flat_map(|(name, root)| validate::check_file(name, root))
+            .collect()
+    }
+
+    /// All files as one tree, references unresolved.
+    pub(super) fn layered(&self) -> Node {
+        let modules = Node::map(MODULES.map(|module| (module, self.module(module))));
+        let defaults = layer::combine(None, self.0.get(SITE_DEFAULTS), self.0.get(DEFAULTS));
+        let mut root = layer::combine(self.0.get(OVERRIDES), Some(&modules), Some(&defaults));
+        // Secrets are data, so `${` in a password is not a reference.
+        let secrets = root
+            .get("runtime_secret")
+            .map(super::escape_node)
+            .unwrap_or_default();
+        root.insert("runtime_secret", secrets);
+        root
+    }
+
+    fn module(&self, module: &str) -> Node {
+        let mut root = self
+            .0
+            .get(&format!("{module}.yml"))
+            .cloned()
+            .unwrap_or_else(Node::empty_map);
+        for (key, value) in self
+            .0
+            .get(&format!("{module}.out.yml"))
+            .into_iter()
+            .flat_map(Node::entries)
+        {
+            root.insert(key, value.clone());
+        }
+        root
+    }
+}
