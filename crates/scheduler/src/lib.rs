@@ -1,1 +1,34 @@
 //! The pure scheduler of perflane, and its simulator.
+//!
+//! A driver tells a [`Scheduler`] what is stored, as [`Event`]s, and asks it for [`Action`]s. There
+//! is no I/O, clock or randomness inside, so the dispatcher and the simulator run the same code.
+//! `docs/scheduling.md` describes the rules.
+
+mod batch;
+mod build;
+mod cut;
+mod decide;
+pub mod duration;
+mod event;
+mod explain;
+mod history;
+mod ids;
+mod lane;
+mod overview;
+mod pool;
+mod scheduler;
+mod settings;
+mod share;
+mod sizer;
+mod split;
+mod timeline;
+
+pub use batch::batch;
+pub use event::{Action, Cluster, Event, JobState, Position, WorkerState};
+pub use history::Durations;
+pub use ids::{BuildId, ClusterKey, JobId, LaneName, Timestamp, WorkerId};
+pub use overview::{BuildOverview, LaneOverview, Overview, PoolOverview, Wait};
+pub use scheduler::Scheduler;
+pub use settings::{Admission, BadSetting, Lane, Sizing};
+pub use sizer::Sizer;
+pub use split::{Group, Plan};

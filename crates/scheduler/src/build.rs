@@ -1,0 +1,212 @@
+//! One build and its jobs.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::history::BLIND_GUESS;
+use crate::timeline::{Setup, Timeline};
+use crate::{BuildId, JobId, Timestamp, WorkerId};
+
+/// What is left of a job.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub next: u32,
+    pub end: u32,
+    pub group: usize,
+}
+
+impl Span {
+    pub(crate) fn all(&self) -> Range<u32> {
+        self.next..self.end
+    }
+
+    /// The unit being run; empty when the job is finishing up.
+    pub(crate) fn current(&self) -> Range<u32> {
+        self.next..self.end.min(self.next + 1)
+    }
+
+    /// The positions that can be cut away.
+    pub(crate) fn tail(&self) -> Range<u32> {
+        self.current().end..self.end
+    }
+}
+
+/// A claimed job.
+#[derive(Clone, Debug)]
+pub(crate) struct Run {
+    pub span: Span,
+    pub worker: WorkerId,
+    pub since: Timestamp,
+    pub setting_up: bool,
+    pub claimed_at: Timestamp,
+    /// The worker had the cluster when it claimed the job.
+    pub warm: bool,
+}
+
+/// Where a claimed job stands, in seconds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Progress {
+    /// Until the current unit ends.
+    pub boundary: f64,
+    /// The part of `boundary` that history vouches for.
+    pub sure: f64,
+    /// How long the current step has taken so far.
+    pub elapsed: f64,
+    /// How long the current step should take.
+    pub expected: f64,
+}
+
+/// What is known of a build before it is planned.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outline {
+    pub accepted_at: Timestamp,
+    pub units: u32,
+    pub work: Duration,
+    pub unknown: u32,
+    pub longest: Duration,
+}
+
+impl Outline {
+    /// Its seconds of work, taking `blind` for each unit if none has history.
+    pub(crate) fn work(&self, blind: f64) -> f64 {
+        match self.units.saturating_sub(self.unknown) {
+            0 => f64::from(self.units) * blind,
+            known => self.work.as_secs_f64() * f64::from(self.units) / f64::from(known),
+        }
+    }
+}
+
+/// Jobs with units of unknown length go first, then long ones.
+type Urgency = Reverse<(bool, u64)>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Build {
+    pub id: BuildId,
+    pub outline: Outline,
+    pub cancelled: bool,
+    /// A worker has claimed one of its jobs.
+    pub started: bool,
+    /// Empty until the build is planned.
+    pub timeline: Timeline,
+    waiting: BTreeMap<u32, (Span, Urgency)>,
+    by_urgency: BTreeSet<(Urgency, u32)>,
+    pub released: BTreeMap<u32, Span>,
+    pub running: BTreeMap<u32, Run>,
+}
+
+impl Build {
+    pub(crate) fn new(id: BuildId, outline: Outline) -> Self {
+        Self {
+            id,
+            outline,
+            cancelled: false,
+            started: false,
+            timeline: Timeline::default(),
+            waiting: BTreeMap::new(),
+            by_urgency: BTreeSet::new(),
+            released: BTreeMap::new(),
+            running: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn job(&self, start: u32) -> JobId {
+        JobId {
+            build: self.id.clone(),
+            start,
+        }
+    }
+
+    pub(crate) fn setup(&self, span: &Span) -> &Setup {
+        &self.timeline.setups[span.group]
+    }
+
+    pub(crate) fn has_jobs(&self) -> bool {
+        !(self.waiting.is_empty() && self.released.is_empty() && self.running.is_empty())
+    }
+
+    /// How many jobs it has left to hand out.
+    pub(crate) fn waiting_count(&self) -> usize {
+        if self.cancelled {
+            0
+        } else {
+            self.waiting.len()
+        }
+    }
+
+    /// The jobs that it has left to hand out, most urgent first.
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = (u32, Span)> {
+        let starts = self.by_urgency.iter().take(self.waiting_count());
+        starts.map(|&(_, start)| (start, self.waiting[&start].0))
+    }
+
+    pub(crate) fn add_waiting(&mut self, start: u32, span: Span) {
+        // The rest of a job can be shared out later, but not its first unit, so that counts twice.
+        let work = self.timeline.work(span.all()) + self.timeline.work(span.current());
+        let length = (work + self.setup(&span).cold).to_bits();
+        let urgency = Reverse((self.timeline.unknown(span.all()) > 0, length));
+        self.waiting.insert(start, (span, urgency));
+        self.by_urgency.insert((urgency, start));
+    }
+
+    pub(crate) fn remove_waiting(&mut self, start: u32) {
+        if let Some((_, urgency)) = self.waiting.remove(&start) {
+            self.by_urgency.remove(&(urgency, start));
+        }
+    }
+
+    /// A step that has overrun is expected to overrun as much again, and one without history to
+    /// last at least as long again as it has.
+    pub(crate) fn progress(&self, run: &Run, now: Timestamp) -> Progress {
+        let elapsed = now.seconds_since(run.since);
+        let unit = self.timeline.work(run.span.current());
+        let known = self.timeline.unknown(run.span.current()) == 0;
+        let (expected, boundary, sure) = if run.setting_up {
+            let setup = self.setup(&run.span);
+            let expected = if run.warm { setup.warm } else { setup.cold };
+            let sure = (expected - elapsed).max(0.0) + if known { unit } else { 0.0 };
+            (expected, (expected - elapsed).abs() + unit, sure)
+        } else if known {
+            (unit, (unit - elapsed).abs(), (unit - elapsed).max(0.0))
+        } else {
+            (unit, (unit - elapsed).max(elapsed), 0.0)
+        };
+        Progress {
+            boundary,
+            sure,
+            elapsed,
+            expected,
+        }
+    }
+
+    /// The jobs that no worker has claimed and that are still to run.
+    pub(crate) fn unclaimed(&self) -> impl Iterator<Item = Span> {
+        self.waiting()
+            .map(|(_, span)| span)
+            .chain(self.released.values().copied())
+    }
+
+    /// Its seconds of work left, and the longest stretch of them that cannot be shared out.
+    pub(crate) fn remaining(&self, now: Timestamp) -> (f64, f64) {
+        if self.timeline.len() == 0 {
+            return (
+                self.outline.work(BLIND_GUESS),
+                self.outline.longest.as_secs_f64(),
+            );
+        }
+        let work = |range| self.timeline.work(range);
+        let running = self
+            .running
+            .values()
+            .map(|run| (self.progress(run, now).boundary, run.span));
+        let unclaimed = self
+            .unclaimed()
+            .map(|span| (self.setup(&span).cold + work(span.current()), span));
+        running
+            .chain(unclaimed)
+            .fold((0.0, 0.0), |(total, longest), (head, span)| {
+                (total + head + work(span.tail()), head.max(longest))
+            })
+    }
+}

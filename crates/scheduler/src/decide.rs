@@ -1,0 +1,281 @@
+//! One decision: withdraw what no longer holds, admit builds, and give free workers their turns.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::build::{Build, Span};
+use crate::cut::{Cut, Helper};
+use crate::pool::Supply;
+use crate::share::Share;
+use crate::{Action, ClusterKey, Scheduler, Timestamp};
+
+/// How far down a build's waiting jobs to look for one that fits a warm worker.
+const WARM_SEARCH: usize = 256;
+
+impl Scheduler {
+    /// Proposes what to do now. The actions can be applied together; observe what they cause and
+    /// ask again, until there are none.
+    pub fn decide(&self, now: Timestamp) -> Vec<Action> {
+        let mut round = Round::new(self, now);
+        for lane in 0..self.lanes.len() {
+            round.review(lane);
+        }
+        round.take_turns();
+        // Shares are judged once what has been proposed so far is in place.
+        if round.actions.is_empty() {
+            return self.cuts_for_starved_lanes(&round.shares, &round.supply, now);
+        }
+        round.actions
+    }
+
+    /// Whether `max_hosts` has room for `needed` hosts beside `used` ones.
+    pub(crate) fn hosts_fit(&self, used: u64, needed: u32) -> bool {
+        let fits = |most: u32| used + u64::from(needed) <= u64::from(most);
+        needed == 0 || self.sizing.max_hosts.is_none_or(fits)
+    }
+}
+
+/// What one lane has been given so far in a decision.
+#[derive(Default)]
+struct Hand<'a> {
+    held: usize,
+    /// It can use no further worker.
+    done: bool,
+    /// Its builds with jobs to hand out, last first, and those jobs; found at its first turn.
+    offers: Option<Vec<Offer<'a>>>,
+    /// Cuts that it could use a worker for, best last.
+    stuck: Vec<Cut<'a>>,
+    stragglers: Option<Vec<Cut<'a>>>,
+    /// The jobs that this decision cuts.
+    cut: BTreeSet<(&'a str, u32)>,
+}
+
+/// A build's waiting jobs, taken from it only as far as they are needed.
+struct Offer<'a> {
+    build: &'a Build,
+    rest: Box<dyn Iterator<Item = (u32, Span)> + 'a>,
+    front: Vec<(u32, Span)>,
+}
+
+struct Round<'a> {
+    scheduler: &'a Scheduler,
+    now: Timestamp,
+    shares: Vec<Share>,
+    supply: Supply,
+    hands: Vec<Hand<'a>>,
+    hosts: u64,
+    /// A job is waiting for hosts; smaller ones must not keep taking those that come free.
+    hosts_wanted: bool,
+    /// The jobs on their way to each cluster's warm workers.
+    promised: BTreeMap<&'a ClusterKey, usize>,
+    actions: Vec<Action>,
+}
+
+impl<'a> Round<'a> {
+    fn new(scheduler: &'a Scheduler, now: Timestamp) -> Self {
+        let hands = scheduler.lanes.iter().map(|lane| Hand {
+            held: lane.jobs.running,
+            done: lane.is_empty(),
+            ..Hand::default()
+        });
+        Self {
+            scheduler,
+            now,
+            shares: scheduler.shares(),
+            supply: scheduler.pool.supply(scheduler.lane_names()),
+            hands: hands.collect(),
+            hosts: scheduler.hosts,
+            hosts_wanted: false,
+            promised: BTreeMap::new(),
+            actions: Vec::new(),
+        }
+    }
+
+    /// Finishes and admits the lane's builds, and keeps the releases that could be made again.
+    fn review(&mut self, index: usize) {
+        let lane = &self.scheduler.lanes[index];
+        for build in lane.planned.values() {
+            if !build.has_jobs() {
+                self.actions.push(Action::Finish(build.id.clone()));
+            }
+            for (&start, span) in &build.released {
+                let allowed = !build.cancelled
+                    && self.hands[index].held < lane.cap()
+                    && self
+                        .scheduler
+                        .hosts_fit(self.hosts, build.setup(span).hosts);
+                if allowed && self.supply.has(index) {
+                    self.promise(index, Some((build, span)));
+                } else {
+                    self.actions.push(Action::Withdraw(build.job(start)));
+                }
+            }
+        }
+        if let Some(build) = lane.admitted() {
+            self.actions.push(Action::Split(build.id.clone()));
+        }
+    }
+
+    /// Sets a free worker aside for the lane, and for this job if it exists yet.
+    fn promise(&mut self, lane: usize, job: Option<(&'a Build, &Span)>) {
+        self.supply.take(lane);
+        self.hands[lane].held += 1;
+        if let Some((build, span)) = job {
+            let setup = build.setup(span);
+            self.hosts += u64::from(setup.hosts);
+            *self.promised.entry(&setup.cluster).or_default() += 1;
+        }
+    }
+
+    fn take_turns(&mut self) {
+        while self.supply.free() > 0
+            && let Some(lane) = self.next_lane()
+        {
+            let open = self.hands[lane].held < self.scheduler.lanes[lane].cap();
+            self.hands[lane].done = !(open && self.supply.has(lane) && self.use_turn(lane));
+        }
+    }
+
+    fn next_lane(&self) -> Option<usize> {
+        let asking = self.hands.iter().enumerate().filter(|(_, hand)| !hand.done);
+        asking
+            .map(|(lane, hand)| {
+                (
+                    self.scheduler
+                        .standing(lane, hand.held, &self.shares, self.now),
+                    lane,
+                )
+            })
+            .min_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal))
+            .map(|(_, lane)| lane)
+    }
+
+    /// Finds the lane something to do with one worker.
+    fn use_turn(&mut self, index: usize) -> bool {
+        let lane = &self.scheduler.lanes[index];
+        if self.hands[index].offers.is_none() {
+            let builds = lane
+                .planned
+                .values()
+                .rev()
+                .filter(|build| build.waiting_count() > 0);
+            let offers = builds.map(|build| Offer {
+                build,
+                rest: Box::new(build.waiting()),
+                front: Vec::new(),
+            });
+            self.hands[index].offers = Some(offers.collect());
+            self.hands[index].stuck = lane.stuck_tails(self.now);
+        }
+        while let Some(cut) = self.hands[index].stuck.pop() {
+            if self.cut(index, &cut) {
+                return true;
+            }
+        }
+        if self.release(index) {
+            return true;
+        }
+        if lane.admitted().is_some() {
+            // Its jobs will be there at the next decision; other lanes must leave it its share.
+            self.promise(index, None);
+            return true;
+        }
+        lane.jobs.waiting == 0 && self.help_straggler(index)
+    }
+
+    fn release(&mut self, index: usize) -> bool {
+        let mut offers = self.hands[index].offers.take().unwrap_or_default();
+        let mut chosen = None;
+        while chosen.is_none()
+            && let Some(offer) = offers.last_mut()
+        {
+            chosen = self.choose(offer).map(|job| (offer.build, job));
+            if chosen.is_none() {
+                offers.pop();
+            }
+        }
+        self.hands[index].offers = Some(offers);
+        let Some((build, (start, span))) = chosen else {
+            return false;
+        };
+        self.promise(index, Some((build, &span)));
+        let lane = self.scheduler.lanes[index].settings.name.clone();
+        self.actions.push(Action::Release {
+            job: build.job(start),
+            lane,
+        });
+        true
+    }
+
+    /// The build's most urgent job that fits a warm worker, or else its most urgent one.
+    fn choose(&mut self, offer: &mut Offer<'a>) -> Option<(u32, Span)> {
+        let build = offer.build;
+        let look_at = if build.timeline.setups.len() > 1 {
+            WARM_SEARCH
+        } else {
+            1
+        };
+        offer
+            .front
+            .extend(offer.rest.by_ref().take(look_at - offer.front.len()));
+        let hosts = |span: &Span| build.setup(span).hosts;
+        let warm = offer.front.iter().position(|(_, span)| {
+            self.spare_warm(&build.setup(span).cluster) > 0 && self.has_hosts(hosts(span))
+        });
+        let chosen = warm.or_else(|| {
+            offer.front.iter().position(|(_, span)| {
+                let fits = self.has_hosts(hosts(span));
+                self.hosts_wanted |= !fits && self.scheduler.hosts_fit(0, hosts(span));
+                fits
+            })
+        });
+        Some(offer.front.remove(chosen?))
+    }
+
+    fn has_hosts(&self, needed: u32) -> bool {
+        needed == 0 || (!self.hosts_wanted && self.scheduler.hosts_fit(self.hosts, needed))
+    }
+
+    fn spare_warm(&self, cluster: &ClusterKey) -> usize {
+        let promised = self.promised.get(cluster).copied().unwrap_or(0);
+        self.scheduler
+            .pool
+            .idle_and_warm(cluster)
+            .saturating_sub(promised)
+    }
+
+    fn help_straggler(&mut self, index: usize) -> bool {
+        if self.hands[index].stragglers.is_none() {
+            let lanes = &self.scheduler.lanes;
+            let contended = self.shares.iter().any(Share::contends);
+            // RabbitMQ picks the worker, so it is warm only as often as the free ones are.
+            let free = self.supply.free() as f64;
+            let cuts = lanes[index].stragglers(self.now, |setup| {
+                let warm = (self.spare_warm(&setup.cluster) as f64 / free).min(1.0);
+                Helper {
+                    delay: warm * setup.warm + (1.0 - warm) * setup.cold,
+                    contended,
+                }
+            });
+            self.hands[index].stragglers = Some(cuts);
+        }
+        while let Some(cut) = self.hands[index].stragglers.as_mut().and_then(Vec::pop) {
+            if self.cut(index, &cut) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn cut(&mut self, lane: usize, cut: &Cut<'a>) -> bool {
+        let possible = self.has_hosts(cut.build.setup(&cut.span).hosts)
+            && self.hands[lane]
+                .cut
+                .insert((cut.build.id.as_str(), cut.start));
+        if possible {
+            self.promise(lane, Some((cut.build, &cut.span)));
+            self.actions.push(cut.action());
+        }
+        possible
+    }
+}

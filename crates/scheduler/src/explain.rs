@@ -1,0 +1,215 @@
+//! Why each build waits, and when it should finish.
+
+use std::time::Duration;
+
+use crate::build::Build;
+use crate::lane::LaneState;
+use crate::overview::percentile;
+use crate::{
+    Admission, BuildOverview, LaneOverview, Overview, PoolOverview, Scheduler, Timestamp, Wait,
+    WorkerState,
+};
+
+fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 {
+        (part / whole).min(1.0)
+    } else {
+        0.0
+    }
+}
+
+impl Scheduler {
+    /// Describes every unfinished build, every lane and the pool.
+    pub fn explain(&self, now: Timestamp) -> Overview {
+        let backlog: Vec<f64> = (self.lanes.iter())
+            .map(|lane| {
+                let builds = lane.planned.values().chain(lane.queue());
+                let builds = builds.filter(|_| !lane.settings.paused);
+                builds.map(|build| build.remaining(now).0).sum()
+            })
+            .collect();
+        let hosts = self.hosts_promised();
+        let builds = self
+            .lanes
+            .iter()
+            .flat_map(|lane| self.explain_builds(lane, &backlog, hosts, now));
+        Overview {
+            builds: builds.collect(),
+            ..self.explain_lanes(now)
+        }
+    }
+
+    /// The lanes and the pool, with their accounts brought up to `now`.
+    fn explain_lanes(&self, now: Timestamp) -> Overview {
+        let fade = self.fade_to(now);
+        let busy = |lane: &LaneState| fade(lane.recent.busy, lane.jobs.running);
+        let all_busy: f64 = self.lanes.iter().map(busy).sum();
+        let live = self.pool.all();
+        let shown = self.lanes.iter().zip(self.shares());
+        let lanes = shown
+            .filter(|(lane, _)| lane.listed || !lane.is_empty())
+            .map(|(lane, share)| {
+                let mut waits = Vec::from(lane.recent.waits.clone());
+                waits.sort_by(f64::total_cmp);
+                let builds = || lane.planned.values().chain(lane.queue());
+                let queued = || builds().filter(|build| !build.started);
+                let idle = if lane.jobs.running > 0 {
+                    now
+                } else {
+                    lane.recent.last_busy
+                };
+                LaneOverview {
+                    name: lane.settings.name.clone(),
+                    weight: lane.settings.weight,
+                    paused: lane.settings.paused,
+                    draining: !lane.listed,
+                    queued_builds: queued().count() as u32,
+                    running_builds: builds().filter(|build| build.started).count() as u32,
+                    waiting_jobs: (lane.jobs.waiting + lane.jobs.released) as u32,
+                    running_jobs: lane.jobs.running as u32,
+                    entitled_share: ratio(share.entitled(), live.live as f64),
+                    recent_share: ratio(busy(lane), all_busy),
+                    setup_share: ratio(fade(lane.recent.setup, lane.setting_up), busy(lane)),
+                    idle_s: now.seconds_since(idle),
+                    wait_median_s: percentile(&waits, 0.5),
+                    wait_p95_s: percentile(&waits, 0.95),
+                    oldest_wait_s: queued()
+                        .next()
+                        .map(|b| now.seconds_since(b.outline.accepted_at)),
+                }
+            });
+        let workers = || self.pool.workers.values();
+        let pool = PoolOverview {
+            workers: workers().len() as u32,
+            idle: live.idle as u32,
+            busy: (live.live - live.idle) as u32,
+            draining: workers()
+                .filter(|worker| worker.state == WorkerState::Draining)
+                .count() as u32,
+            permanent: workers().filter(|worker| worker.permanent).count() as u32,
+            hosts: u32::try_from(self.hosts_promised()).unwrap_or(u32::MAX),
+            utilisation: ratio(all_busy, fade(self.recent_capacity, workers().len())),
+        };
+        Overview {
+            builds: Vec::new(),
+            lanes: lanes.collect(),
+            pool,
+        }
+    }
+
+    /// The cluster hosts of the running and the released jobs.
+    pub(crate) fn hosts_promised(&self) -> u64 {
+        let builds = self.lanes.iter().flat_map(|lane| lane.planned.values());
+        let released = builds.flat_map(|b| b.released.values().map(|span| b.setup(span).hosts));
+        self.hosts + released.map(u64::from).sum::<u64>()
+    }
+
+    fn explain_builds(
+        &self,
+        lane: &LaneState,
+        backlog: &[f64],
+        hosts: u64,
+        now: Timestamp,
+    ) -> Vec<BuildOverview> {
+        let mut waits = Vec::new();
+        let mut ahead: Option<&Build> = None;
+        for build in lane.planned.values() {
+            waits.push((build, self.why_jobs_wait(lane, build, ahead, hosts)));
+            ahead = ahead.or(Some(build).filter(|build| build.waiting_count() > 0));
+        }
+        let mut ahead = None;
+        for build in lane.queue() {
+            waits.push((
+                build,
+                lane.holds_back(ahead).or(Some(self.why_no_turn(lane))),
+            ));
+            ahead = Some(build);
+        }
+
+        let (mut work_ahead, mut previous_end) = (0.0, 0.0);
+        let overviews = (1..).zip(waits).map(|(position, (build, waits))| {
+            let (work, longest) = build.remaining(now);
+            let starts = match lane.settings.admission {
+                _ if build.started => 0.0,
+                Admission::Serial => previous_end,
+                Admission::Overlap => self.time_to_serve(lane, work_ahead, backlog),
+            };
+            work_ahead += work;
+            previous_end = self
+                .time_to_serve(lane, work_ahead, backlog)
+                .max(starts + longest);
+            let never = match waits {
+                Some(Wait::Hosts { needed, max_hosts }) => needed > max_hosts,
+                Some(Wait::Paused | Wait::Cancelled) => true,
+                _ => false,
+            };
+            let left = Duration::try_from_secs_f64(previous_end)
+                .ok()
+                .filter(|_| !never);
+            BuildOverview {
+                id: build.id.clone(),
+                lane: lane.settings.name.clone(),
+                position,
+                running_jobs: build.running.len() as u32,
+                waiting_jobs: (build.waiting_count() + build.released.len()) as u32,
+                waits,
+                finishes_at: left.map(|left| now + left),
+            }
+        });
+        overviews.collect()
+    }
+
+    /// The seconds until a lane has had `work`, while every lane gets its weight's share of the
+    /// pool for as long as its backlog lasts. Not finite if no worker serves the lane.
+    fn time_to_serve(&self, lane: &LaneState, work: f64, backlog: &[f64]) -> f64 {
+        let per_weight = work / lane.settings.weight;
+        let meanwhile = self.lanes.iter().zip(backlog);
+        let served: f64 = meanwhile
+            .map(|(other, &all)| all.min(per_weight * other.settings.weight))
+            .sum();
+        let own = self
+            .pool
+            .serving(&lane.settings.name)
+            .live
+            .min(lane.cap())
+            .max(lane.jobs.running);
+        (served / self.pool.all().live.max(own) as f64).max(work / own as f64)
+    }
+
+    fn why_jobs_wait(
+        &self,
+        lane: &LaneState,
+        build: &Build,
+        ahead: Option<&Build>,
+        hosts: u64,
+    ) -> Option<Wait> {
+        if build.cancelled {
+            return Some(Wait::Cancelled);
+        }
+        let Some((_, span)) = build.waiting().next() else {
+            return (!build.released.is_empty()).then_some(Wait::Starting);
+        };
+        let needed = build.setup(&span).hosts;
+        let reason = self.why_no_turn(lane);
+        // With a worker free, a job that fits is held back only for a larger one that waits.
+        let short = !self.hosts_fit(hosts, needed) || (needed > 0 && reason == Wait::Starting);
+        Some(match (self.sizing.max_hosts, ahead) {
+            _ if lane.settings.paused => Wait::Paused,
+            (Some(max_hosts), _) if short => Wait::Hosts { needed, max_hosts },
+            (_, Some(ahead)) => Wait::Behind {
+                build: ahead.id.clone(),
+            },
+            _ => reason,
+        })
+    }
+
+    fn why_no_turn(&self, lane: &LaneState) -> Wait {
+        let serving = self.pool.serving(&lane.settings.name);
+        match lane.settings.max_workers {
+            Some(max_workers) if lane.held() >= lane.cap() => Wait::LaneFull { max_workers },
+            _ if serving.live == 0 => Wait::NoWorker,
+            _ if self.room(lane).idle == 0 => Wait::WorkersBusy,
+            _ => Wait::Starting,
+        }
+    }
+}

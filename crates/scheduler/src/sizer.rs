@@ -1,0 +1,213 @@
+//! How many workers to start. None is ever stopped from here: idle workers retire by themselves.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::build::Build;
+use crate::cut::Helper;
+use crate::lane::LaneState;
+use crate::{Durations, Scheduler, Timestamp};
+
+/// Unless ops say otherwise, a new worker should find work for this many times its boot time.
+const BOOTS_OF_WORK: f64 = 20.0;
+
+/// A worker is given up on after this many boot times, and never sooner than `LEAST_PATIENCE`.
+const BOOTS_OF_PATIENCE: u32 = 4;
+const LEAST_PATIENCE: Duration = Duration::from_secs(60);
+
+const FIRST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
+
+/// Sizes the pool from the scheduler's backlog, and keeps track of the workers on their way.
+#[derive(Clone, Debug, Default)]
+pub struct Sizer {
+    /// When each worker that has yet to appear was asked for, oldest first.
+    booting: VecDeque<Timestamp>,
+    boots: Durations,
+    /// How many times in a row workers have failed to appear.
+    failures: u32,
+    paused_until: Timestamp,
+}
+
+impl Sizer {
+    /// How many workers to start now. Report those that were with [`Sizer::started`].
+    pub fn to_start(&mut self, scheduler: &Scheduler, now: Timestamp) -> u32 {
+        let sizing = &scheduler.sizing;
+        let boot = self.boots.estimate().unwrap_or(sizing.boot_time);
+        let patience = (boot * BOOTS_OF_PATIENCE).max(LEAST_PATIENCE);
+        while self
+            .booting
+            .front()
+            .is_some_and(|&asked| now.since(asked) > patience)
+        {
+            self.failed(now);
+        }
+        let there = scheduler.pool.all().live + self.booting.len();
+        let room = (sizing.max_workers as usize).saturating_sub(there);
+        if room == 0 || now < self.paused_until {
+            return 0;
+        }
+        let boot = boot.as_secs_f64().max(0.001);
+        let window = match sizing.drain_within {
+            Some(target) => (target.as_secs_f64() - boot).max(boot),
+            None => boot * BOOTS_OF_WORK,
+        };
+        let short = Outlook {
+            scheduler,
+            boot,
+            window,
+            now,
+        }
+        .shortage();
+        let wanted = short
+            .saturating_sub(self.booting.len())
+            .max((sizing.min_workers as usize).saturating_sub(there));
+        // After a failure, one worker at a time finds out whether starting works again.
+        let most = if self.failures > 0 {
+            usize::from(self.booting.is_empty())
+        } else {
+            room
+        };
+        wanted.min(most) as u32
+    }
+
+    /// The provider has agreed to start this many workers.
+    pub fn started(&mut self, count: u32, now: Timestamp) {
+        self.booting.extend((0..count).map(|_| now));
+    }
+
+    /// A worker that the provider started has appeared.
+    pub fn joined(&mut self, now: Timestamp) {
+        if let Some(asked) = self.booting.pop_front() {
+            self.boots.record(now.since(asked));
+        }
+        (self.failures, self.paused_until) = (0, Timestamp::default());
+    }
+
+    /// A worker could not be started, or is known to have died before it appeared.
+    pub fn failed(&mut self, now: Timestamp) {
+        self.booting.pop_front();
+        // Workers that were asked for together fail together, and count once.
+        if now >= self.paused_until {
+            let pause = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(self.failures));
+            self.paused_until = now + pause.min(LONGEST_PAUSE);
+            self.failures = self.failures.saturating_add(1);
+        }
+    }
+
+    /// How many workers have been asked for and have yet to appear.
+    pub fn booting(&self) -> u32 {
+        self.booting.len() as u32
+    }
+}
+
+/// The backlog, as seen by someone who has `window` seconds to finish it.
+struct Outlook<'a> {
+    scheduler: &'a Scheduler,
+    boot: f64,
+    window: f64,
+    now: Timestamp,
+}
+
+impl Outlook<'_> {
+    /// How many more workers the backlog calls for and has jobs for.
+    fn shortage(&self) -> usize {
+        let (scheduler, pool) = (self.scheduler, &self.scheduler.pool);
+        let active = scheduler
+            .lanes
+            .iter()
+            .filter(|lane| !lane.is_empty() && lane.cap() > 0);
+        let mut hosts = scheduler.hosts_promised();
+        let (mut needed, mut worst_lane, mut jobs) = (0.0, 0, 0);
+        for lane in active.clone() {
+            let more = self
+                .jobs(lane, &mut hosts)
+                .min(lane.cap().saturating_sub(lane.held()));
+            let need = (self.work(lane) / self.window).min((lane.held() + more) as f64);
+            let serving = pool.serving(&lane.settings.name).live;
+            worst_lane = worst_lane.max((need.ceil() as usize).saturating_sub(serving));
+            needed += need;
+            jobs += more.saturating_sub(scheduler.room(lane).idle);
+        }
+        let useful = pool
+            .serving_any(active.map(|lane| &lane.settings.name))
+            .live;
+        (needed.ceil() as usize)
+            .saturating_sub(useful)
+            .max(worst_lane)
+            .min(jobs)
+    }
+
+    /// The lane's admissible seconds of work. A unit counts for no more than one worker.
+    fn work(&self, lane: &LaneState) -> f64 {
+        let queued = lane.admissible().map(|build| {
+            let units = f64::from(build.outline.units);
+            build
+                .outline
+                .work(self.boot)
+                .clamp(self.boot.min(units), units * self.window + self.boot)
+        });
+        let planned = lane.planned.values().filter(|build| !build.cancelled);
+        queued
+            .chain(planned.map(|build| self.work_left(build)))
+            .sum()
+    }
+
+    fn work_left(&self, build: &Build) -> f64 {
+        let boundaries = build
+            .running
+            .values()
+            .map(|run| build.progress(run, self.now).boundary);
+        // With nothing to go by, a unit is as long as a boot, or as the units that are running.
+        let blind = build
+            .timeline
+            .is_blind()
+            .then(|| boundaries.clone().fold(self.boot, f64::max));
+        let work = |range: std::ops::Range<u32>| {
+            let units = range.len() as f64;
+            blind
+                .map_or(build.timeline.work(range), |each| each * units)
+                .min(units * self.window)
+        };
+        let heads: f64 = boundaries.map(|boundary| boundary.min(self.window)).sum();
+        let tails: f64 = build
+            .running
+            .values()
+            .map(|run| work(run.span.tail()))
+            .sum();
+        let rest: f64 = build
+            .unclaimed()
+            .map(|span| build.setup(&span).cold + work(span.all()))
+            .sum();
+        heads + tails + rest
+    }
+
+    /// How many more workers the lane could give a job, adding their clusters to `hosts`.
+    fn jobs(&self, lane: &LaneState, hosts: &mut u64) -> usize {
+        let tails = lane.stragglers(self.now, |setup| Helper {
+            delay: self.boot + setup.cold,
+            contended: true,
+        });
+        let planned = lane.planned.values();
+        let waiting =
+            planned.flat_map(|build| build.waiting().map(|(_, span)| build.setup(&span).hosts));
+        let mut jobs = 0;
+        let mut all_fit = true;
+        for needed in waiting.chain(tails.iter().map(|cut| cut.build.setup(&cut.span).hosts)) {
+            if self.scheduler.hosts_fit(*hosts, needed) {
+                *hosts += u64::from(needed);
+                jobs += 1;
+            } else {
+                all_fit = false;
+            }
+        }
+        // The hosts of a build are known only once it is planned.
+        let queued = lane.admissible().filter(|_| all_fit).map(|build| {
+            let least = build.outline.work(self.boot) / lane.settings.max_job.as_secs_f64();
+            (least.ceil() as usize)
+                .max(1)
+                .min(build.outline.units as usize)
+        });
+        jobs + queued.sum::<usize>()
+    }
+}
