@@ -1,1 +1,3 @@
 //! End-to-end tests: the real binary against real servers. `tests/run` provides the servers.
+
+mod load;
