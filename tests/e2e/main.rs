@@ -1,3 +1,4 @@
 //! End-to-end tests: the real binary against real servers. `tests/run` provides the servers.
 
 mod load;
+mod sshd;

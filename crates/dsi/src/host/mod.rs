@@ -1,9 +1,12 @@
 //! All that a stage sees of a machine: something that runs commands and moves files.
 
 mod command;
+#[cfg(test)]
+mod contract;
 mod files;
 mod local;
 mod log;
+pub(crate) mod ssh;
 
 use std::fmt::Debug;
 use std::io::Write;

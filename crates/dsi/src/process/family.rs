@@ -143,7 +143,11 @@ impl Family {
         }
     }
 
-    pub(super) fn next_mark(&self) -> u64 {
+    pub(crate) fn id(&self) -> FamilyId {
+        self.id
+    }
+
+    pub(crate) fn next_mark(&self) -> u64 {
         self.id.marks().start + self.commands.fetch_add(1, Ordering::Relaxed) % COMMANDS
     }
 
