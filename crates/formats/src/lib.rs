@@ -2,7 +2,15 @@
 
 pub mod duration;
 mod error;
+pub mod evergreen;
+mod json;
+pub mod junit;
+pub mod names;
+pub mod perf;
+pub mod report;
+pub mod test_list;
 pub mod text;
+pub mod timings;
 pub mod yaml;
 
 pub use error::{Error, did_you_mean};

@@ -1,0 +1,215 @@
+use std::path::PathBuf;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn case(classname: &str, name: &str) -> Case {
+    Case {
+        classname: classname.into(),
+        name: name.into(),
+        seconds: Some(1.0),
+        ..Case::default()
+    }
+}
+
+#[test]
+fn the_reports_of_real_runners_are_read() {
+    let Some(corpus) = std::env::var_os("PERFLANE_CORPUS") else {
+        return eprintln!("skipped: PERFLANE_CORPUS is not set");
+    };
+    for (file, total, failed, skipped) in [
+        ("comma-time", 1, 0, 0),
+        ("ctest-generated", 5, 2, 2),
+        ("go-gotestsum", 60, 13, 5),
+        ("jest", 4239, 2, 30),
+        ("nested-suites", 2, 0, 0),
+        ("nextest", 3, 1, 0),
+        ("pulsar", 808, 1, 14),
+        ("pytest-horovod", 97, 0, 17),
+        ("surefire-flaky", 1, 0, 0),
+        ("testng-pulsar", 2, 1, 1),
+    ] {
+        let cases = read(PathBuf::from(&corpus).join(format!("junit/{file}.xml")))
+            .unwrap()
+            .cases;
+        let count = |status| cases.iter().filter(|case| case.status == status).count();
+        assert_eq!(
+            (cases.len(), count(Status::Failed), count(Status::Skipped)),
+            (total, failed, skipped),
+            "{file}"
+        );
+        let names: std::collections::BTreeSet<_> = cases.iter().map(Case::full_name).collect();
+        assert!(
+            by_test(&Vec::from_iter(names), &cases)
+                .iter()
+                .all(Option::is_some),
+            "{file}"
+        );
+    }
+}
+
+#[test]
+fn times_are_read_in_any_locale() {
+    for (time, expected) in [
+        ("0,160", Some(0.16)),
+        ("1,024.12", Some(1024.12)),
+        ("1.024,12", Some(1024.12)),
+        ("1,000,341", Some(1_000_341.0)),
+        ("1 024,5", Some(1024.5)),
+        ("1.5e-3", Some(0.0015)),
+        ("", None),
+        ("-1", None),
+        ("NaN", None),
+        ("1e300", None),
+    ] {
+        assert_eq!(seconds(time), expected, "{time}");
+    }
+    let warnings = |time| {
+        parse(
+            format!("<testcase name='a' time='{time}'/>").as_bytes(),
+            "f",
+        )
+        .unwrap()
+        .warnings
+        .len()
+    };
+    assert_eq!((warnings("1,078"), warnings("0,160")), (1, 0));
+}
+
+#[test]
+fn a_report_that_is_cut_off_or_foreign_is_refused() {
+    for source in [
+        "",
+        "<html/>",
+        "<testsuite>\n<testcase name='a'/>",
+        "<testsuite></testcase>",
+        &"<a>".repeat(100_000),
+    ] {
+        assert!(
+            parse(source.as_bytes(), "f.xml")
+                .unwrap_err()
+                .line()
+                .is_some()
+        );
+    }
+}
+
+#[test]
+fn a_failure_of_a_whole_suite_is_a_case_and_encodings_are_followed() {
+    let source = b"<?xml version='1.0' encoding='ISO-8859-1'?><testsuite name='caf\xe9'><error>no &lt;db&gt; & &x;</error></testsuite>";
+    let cases = parse(source, "f").unwrap().cases;
+    assert_eq!(
+        (
+            cases[0].full_name().as_str(),
+            cases[0].status,
+            cases[0].message.as_str()
+        ),
+        ("café", Status::Error, "no <db> & &x;")
+    );
+}
+
+#[test]
+fn cases_match_the_names_that_runners_list() {
+    for (listed, class, name) in [
+        (
+            "tests/test_a.py::TestB::test_c[x/y.z-1]",
+            "tests.test_a.TestB",
+            "test_c[x/y.z-1]",
+        ),
+        ("api/tests/test_a.py::test_c", "tests.test_a", "test_c"),
+        ("tests/test_a.py::test_c", "api.tests.test_a", "test_c"),
+        ("tests/test_a.py::test_c", "tests.test_a", "test_c[1]"),
+        ("tests/test_a.py", "tests.test_a.TestB", "test_c"),
+        ("TestGet", "example.com/pkg", "TestGet/empty"),
+        ("example.com/pkg.TestGet", "example.com/pkg", "TestGet"),
+        ("krate::bin tests::adds", "krate::bin", "tests::adds"),
+        ("FooTest#bar", "org.example.FooTest", "bar"),
+        ("org.example.FooTest", "org.example.FooTest", "bar"),
+        ("logs in", "anything", "logs in"),
+    ] {
+        assert_eq!(
+            Matcher::new(&["other", listed]).case(&case(class, name)),
+            Some(1),
+            "{listed}"
+        );
+    }
+}
+
+#[test]
+fn a_case_never_stands_in_for_another_test() {
+    let matcher = Matcher::new(&[
+        "a/test_x.py::test_c",
+        "b/test_x.py::test_c",
+        "a/test_x.py::test_d[1]",
+    ]);
+    for (class, name) in [
+        ("test_x", "test_c"),
+        ("c.test_x", "test_c"),
+        ("a.test_x", "test_d[2]"),
+        ("a.test_x", "test_cc"),
+    ] {
+        assert_eq!(matcher.case(&case(class, name)), None, "{class} {name}");
+    }
+}
+
+#[test]
+fn parts_fold_into_the_worst_status_and_count_their_time_once() {
+    let failed = Case {
+        status: Status::Failed,
+        message: "boom".into(),
+        ..case("p", "TestA/y")
+    };
+    let cases = [
+        case("p", "TestA/x"),
+        failed,
+        case("p", "TestA"),
+        case("p", "b[1]"),
+        case("p", "b[2]"),
+    ];
+    let outcomes = by_test(&["TestA", "b", "c"], &cases);
+    let brief: Vec<_> = outcomes
+        .iter()
+        .map(|case| {
+            case.as_ref()
+                .map(|case| (case.status, case.seconds, &*case.message))
+        })
+        .collect();
+    assert_eq!(
+        brief,
+        [
+            Some((Status::Failed, Some(1.0), "boom")),
+            Some((Status::Passed, Some(2.0), "")),
+            None
+        ]
+    );
+}
+
+#[test]
+fn characters_that_xml_forbids_are_spelt_out() {
+    let written = write(
+        "b",
+        &[Case {
+            output: "\x1b[31m\0]]>".into(),
+            ..case("c", "n")
+        }],
+    );
+    assert!(
+        written.contains(r"<system-out>\u{1b}[31m\u{0}]]&gt;</system-out>"),
+        "{written}"
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn what_is_written_reads_back_and_no_damage_panics(name in "[ -~é\n\t\r]{1,20}", at in any::<prop::sample::Index>(), byte in any::<u8>()) {
+        let case = Case { suite: "s".into(), status: Status::Failed, message: name.clone(), details: "d".into(), ..case("c", &name) };
+        let mut written = write("b", std::slice::from_ref(&case)).into_bytes();
+        prop_assert_eq!(parse(&written, "f").unwrap().cases, [case]);
+        *at.get_mut(&mut written) = byte;
+        prop_assert!(parse(&written, "f").map_or(true, |parsed| parsed.cases.len() <= 1));
+    }
+}
