@@ -5,6 +5,9 @@ pub mod config;
 mod error;
 pub mod host;
 pub mod library;
+mod lines;
 mod process;
+pub mod redact;
+pub mod results;
 
 pub use error::{Blame, Error, Result};
