@@ -29,6 +29,10 @@ infrastructure_provisioning:
     tags:
       owner: perflane
       expire-on-delta: 2  # hours
+  local:
+    allow_sudo: false
+  timeouts:
+    teardown_ms: 900000
   hostnames:
     method: /etc/hosts  # or null, to leave host names alone
     domain: dsitest.dev
@@ -41,6 +45,10 @@ infrastructure_provisioning:
     sys_configs:
       amazon2: {rate: 100tbit}
       centos7: {rate: 4.2gbps}
+
+workload_setup:
+  shell: []
+  load: []
 
 mongodb_setup:
   mongo_dir: mongodb
@@ -75,6 +83,7 @@ mongodb_setup:
     enabled: true
     username: username
     password: password
+    enforce: false
     # The login within a connection string, picked by `enabled`.
     url:
       "True": ${mongodb_setup.authentication.username}:${mongodb_setup.authentication.password}@
@@ -84,6 +93,9 @@ mongodb_setup:
   timeouts:
     shutdown_ms: 540000
     sigterm_ms: 60000
+    startup_ms: 1800000  # recovery after a crash can be long
+    election_ms: 120000
+    catch_up_ms: 1800000
 
   # What tests need to know about the cluster. Each set-up corrects the keys that differ for it.
   meta:
@@ -102,14 +114,6 @@ mongodb_setup:
     is_sharded: false
     is_atlas: false
     is_fle: false
-
-  post_test: &collect_logs
-    - on_all_servers:
-        retrieve_files: [{source: data/logs/, target: ./}]
-    - on_mongod: &collect_ftdc
-        retrieve_files: [{source: data/dbs/diagnostic.data, target: ./diagnostic.data}]
-    - on_configsvr: *collect_ftdc
-  upon_error: *collect_logs
 
 test_control:
   task_name: default_task_name

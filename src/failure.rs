@@ -31,6 +31,13 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
+    pub(crate) fn failed(cause: impl Into<Cause>) -> Self {
+        Self {
+            exit: Exit::Failed,
+            cause: cause.into(),
+        }
+    }
+
     pub(crate) fn bad_input(cause: impl Into<Cause>) -> Self {
         Self {
             exit: Exit::BadInput,

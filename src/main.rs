@@ -2,6 +2,7 @@
 
 mod commands;
 mod failure;
+mod library;
 
 use std::process::ExitCode;
 

@@ -1,5 +1,6 @@
 //! One module per command: its arguments and what it does with them.
 
+mod dsi;
 mod load;
 
 use clap::Subcommand;
@@ -8,6 +9,8 @@ use crate::failure::Outcome;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Run the stages of one task by hand, in a work directory
+    Dsi(dsi::Args),
     /// Benchmark MongoDB with YCSB's core workloads
     Load(load::Args),
 }
@@ -15,6 +18,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self) -> Outcome {
         match self {
+            Self::Dsi(args) => dsi::run(args).await,
             Self::Load(args) => load::run(args).await,
         }
     }

@@ -20,6 +20,14 @@ use crate::host::{Command, Ending, Output, Watchdog};
 
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+/// A worker's own settings, which a test could print or act on.
+const FLEET_CREDENTIALS: [&str; 5] = [
+    "PERFLANE_AMQP_URL",
+    "PERFLANE_REDIS_URL",
+    "PERFLANE_TOKEN",
+    "PERFLANE_EVERGREEN_SECRET",
+    "PERFLANE_JENKINS_TOKEN",
+];
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// Runs `command` in `directory`, with `env` beneath the command's own variables.
@@ -74,6 +82,9 @@ impl Running {
         fcntl(&source, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let source = Receiver::from_owned_fd_unchecked(source)?;
         let mut bash = tokio::process::Command::new("bash");
+        for name in FLEET_CREDENTIALS {
+            bash.env_remove(name);
+        }
         bash.arg("-c")
             .arg(&command.script)
             .current_dir(directory)

@@ -1,0 +1,9 @@
+# A workload client and one server, on EC2.
+provider: ec2
+numactl_prefix: ""  # these instance types have one NUMA node
+tfvars:
+  cluster_name: single
+  workload_instance_count: 1
+  workload_instance_type: c6i.4xlarge
+  mongod_instance_count: 1
+  mongod_instance_type: m6id.4xlarge  # with a local NVMe disk for the data

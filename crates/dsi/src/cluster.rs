@@ -1,0 +1,402 @@
+//! The life of a cluster: provisioning, finding it again, reuse and teardown.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use perflane_formats::yaml::Node;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::context::{Context, sweep};
+use crate::error::{Blame, Error, OrBlame, Result};
+use crate::homes::Homes;
+use crate::machines::{Machines, is_localhost};
+use crate::options::TaskOptions;
+use crate::process::{Family, FamilyId};
+use crate::provider::local::this_machine;
+use crate::provider::{Address, Inventory, Kind, Site};
+use crate::redact::Redactor;
+use crate::run::{Run, write_file};
+use crate::stage::Stage;
+use crate::{hooks, system_setup};
+
+const MODULE: &str = "infrastructure_provisioning";
+const RECORD: &str = "cluster.json";
+const FORMAT: u32 = 1;
+
+/// What `cluster.json` tells a later command about the hosts of a work directory.
+#[derive(Clone, Serialize, Deserialize)]
+struct Record {
+    format: u32,
+    /// `None` for hosts that perflane did not make.
+    provider: Option<Kind>,
+    /// The work directory that may use and remove the hosts. It is `None` once they are gone or
+    /// if they belong to a process, and a copy of the directory is not it.
+    held_by: Option<PathBuf>,
+    inventory: Inventory,
+}
+
+impl Record {
+    fn read(dir: &Path) -> Result<Option<Self>> {
+        let path = dir.join(RECORD);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let text = perflane_formats::text::read(&path)?;
+        let record: Self = serde_json::from_str(&text).or_blame(Blame::Input, path.display())?;
+        if record.format > FORMAT {
+            return Err(Error::input(format!(
+                "{} was written by a newer perflane",
+                path.display()
+            )));
+        }
+        Ok(Some(record))
+    }
+
+    fn held(dir: &Path) -> Result<Option<Self>> {
+        Ok(Self::read(dir)?
+            .filter(|record| record.held_by.is_some() && record.held_by == dir.canonicalize().ok()))
+    }
+
+    fn save(&self, dir: &Path) -> Result<()> {
+        write_file(
+            &dir.join(RECORD),
+            serde_json::to_vec_pretty(self).or_infrastructure(RECORD)?,
+        )
+    }
+}
+
+/// Provisioned hosts, on which tasks run one after another.
+///
+/// End it with [`Cluster::teardown`]. Local hosts also end if it is dropped or the process dies.
+pub struct Cluster {
+    record: Record,
+    /// As it was at provisioning; the directory may be gone.
+    config: Config,
+    supervised: bool,
+    machines: Arc<Machines>,
+    /// What runs on this machine outside any host.
+    family: Arc<Family>,
+    homes: Homes,
+    /// What `system_setup` recorded, for the work directories of later tasks.
+    tuning: Option<Node>,
+    used: bool,
+}
+
+impl Cluster {
+    /// Runs `infrastructure_provisioning` and `system_setup` from a laid-out work directory.
+    /// A failure leaves nothing behind.
+    pub async fn provision(
+        context: &Context,
+        work_dir: &Path,
+        options: &TaskOptions,
+    ) -> Result<Self> {
+        let mut cluster = Self::obtain(context, work_dir, options, true).await?;
+        let ready = async {
+            cluster.tune(context, work_dir, options).await?;
+            cluster.homes = Homes::survey(&cluster.machines, &context.cancel).await?;
+            Ok(())
+        };
+        match ready.await {
+            Ok(()) => Ok(cluster),
+            Err(error) => Err(cluster.abandon(context, error).await),
+        }
+    }
+
+    /// Makes the hosts, or finds the existing ones if provisioning is skipped.
+    pub(crate) async fn obtain(
+        context: &Context,
+        dir: &Path,
+        options: &TaskOptions,
+        supervised: bool,
+    ) -> Result<Self> {
+        sweep(&context.cache()).await;
+        if !options.runs(Stage::InfrastructureProvisioning) {
+            return Self::attach(context, dir, supervised).await;
+        }
+        let create = Self::create(context, dir, options, supervised);
+        context
+            .stage(Stage::InfrastructureProvisioning, create)
+            .await
+    }
+
+    fn new(context: &Context, config: Config, record: Record, supervised: bool) -> Result<Self> {
+        let family = match supervised {
+            true => Family::guarded(FamilyId::random(), &context.family_records(), &[])?,
+            false => Family::unguarded(record.inventory.cluster),
+        };
+        Ok(Self {
+            record,
+            config,
+            supervised,
+            machines: Arc::default(),
+            family: Arc::new(family),
+            homes: Homes::default(),
+            tuning: None,
+            used: false,
+        })
+    }
+
+    async fn create(
+        context: &Context,
+        dir: &Path,
+        options: &TaskOptions,
+        supervised: bool,
+    ) -> Result<Self> {
+        if Record::held(dir)?.is_some() {
+            return Err(Error::input(
+                "this directory has hosts already; run `perflane dsi infrastructure_teardown` first",
+            ));
+        }
+        let config = context.config(dir)?;
+        config.check_ids(MODULE)?;
+        let kind = Kind::wanted(&config, context)?;
+        let provider = kind.provider(context)?;
+        let record = Record {
+            format: FORMAT,
+            provider: Some(kind),
+            held_by: dir.canonicalize().ok().filter(|_| !supervised),
+            inventory: Inventory::new(),
+        };
+        record.save(dir)?;
+        // What an earlier run started is not on these hosts.
+        let _ = fs::remove_file(dir.join("mongodb_setup.out.yml"));
+        let mut cluster = Self::new(context, config, record, supervised)?;
+        let made = async {
+            let site = Site {
+                config: &cluster.config,
+                context,
+                supervised,
+            };
+            let provisioned = provider
+                .provision(&site, &mut cluster.record.inventory)
+                .await;
+            provisioned.and(cluster.record.save(dir))?;
+            cluster.config = cluster
+                .config
+                .write_out(MODULE, &cluster.record.inventory.groups)?;
+            cluster.connect(context, kind).await?;
+            let run = cluster.run(context, dir, options)?;
+            let hook = hooks::run(
+                &run,
+                "infrastructure_provisioning.post_provisioning",
+                "post_provisioning",
+            );
+            hook.await.map_err(|error| run.redact_error(error))
+        };
+        match made.await {
+            Ok(()) => Ok(cluster),
+            Err(error) => Err(cluster.abandon(context, error).await),
+        }
+    }
+
+    async fn connect(&mut self, context: &Context, kind: Kind) -> Result<()> {
+        let site = Site {
+            config: &self.config,
+            context,
+            supervised: self.supervised,
+        };
+        let hosts = kind
+            .provider(context)?
+            .connect(&site, &self.record.inventory)
+            .await?;
+        self.machines = Arc::new(Machines::new(&self.record.inventory, &hosts)?);
+        Ok(())
+    }
+
+    /// Whether an earlier command left hosts for this directory.
+    pub(crate) fn is_held(dir: &Path) -> Result<bool> {
+        Ok(Record::held(dir)?.is_some())
+    }
+
+    /// Finds the hosts that an earlier command made, or else those that the files list, if any.
+    pub(crate) async fn attach(context: &Context, dir: &Path, supervised: bool) -> Result<Self> {
+        let config = context.config(dir)?;
+        if let Some(record) = Record::held(dir)? {
+            let kind = record.provider;
+            let mut cluster = Self::new(context, config, record, false)?;
+            cluster
+                .connect(context, kind.unwrap_or(Kind::Static))
+                .await?;
+            return Ok(cluster);
+        }
+        let mut groups: BTreeMap<String, Vec<Address>> = config
+            .read_opt(&format!("{MODULE}.out"))?
+            .unwrap_or_default();
+        if !groups.is_empty()
+            && Record::read(dir)?.is_some_and(|record| record.inventory.groups == groups)
+        {
+            return Err(Error::input(
+                "the hosts of this directory are gone; run `perflane dsi infrastructure_provisioning`",
+            ));
+        }
+        for address in groups
+            .values_mut()
+            .flatten()
+            .filter(|address| address.private_ip.is_empty())
+        {
+            address.private_ip.clone_from(&address.public_ip);
+        }
+        let inventory = Inventory {
+            groups,
+            ..Inventory::new()
+        };
+        let record = Record {
+            format: FORMAT,
+            provider: None,
+            held_by: None,
+            inventory,
+        };
+        let mut cluster = Self::new(context, config, record, supervised)?;
+        let inventory = &cluster.record.inventory;
+        if inventory
+            .hosts()
+            .all(|(.., address)| is_localhost(&address.public_ip))
+        {
+            let here = |(name, ..): (String, _, _)| {
+                this_machine(context, &name, cluster.config.dir(), cluster.family.clone())
+            };
+            let hosts = inventory.hosts().map(here).collect::<Result<Vec<_>>>()?;
+            cluster.machines = Arc::new(Machines::new(inventory, &hosts)?);
+        } else {
+            cluster.connect(context, Kind::Static).await?;
+        }
+        Ok(cluster)
+    }
+
+    /// The `system_setup` stage, unless it is skipped.
+    pub(crate) async fn tune(
+        &mut self,
+        context: &Context,
+        dir: &Path,
+        options: &TaskOptions,
+    ) -> Result<()> {
+        if !options.runs(Stage::SystemSetup) {
+            return Ok(());
+        }
+        let run = self.run(context, dir, options)?;
+        let tuned = context
+            .stage(Stage::SystemSetup, system_setup::run(&run))
+            .await;
+        tuned.map_err(|error| run.redact_error(error))?;
+        self.tuning = context.config(dir)?.find("system_setup.out")?;
+        Ok(())
+    }
+
+    pub(crate) fn run(&self, context: &Context, dir: &Path, options: &TaskOptions) -> Result<Run> {
+        let config = context.config(dir)?;
+        Ok(Run {
+            context: context.clone(),
+            options: Arc::new(options.clone()),
+            machines: self.machines.clone(),
+            localhost: this_machine(context, "localhost", config.dir(), self.family.clone())?,
+            redactor: Arc::new(Redactor::for_config(&config)),
+            expired: CancellationToken::new(),
+            config,
+        })
+    }
+
+    /// Readies the hosts and a work directory for the next task.
+    pub(crate) async fn begin(
+        &mut self,
+        context: &Context,
+        dir: &Path,
+        options: &TaskOptions,
+    ) -> Result<Run> {
+        if std::mem::replace(&mut self.used, true) {
+            let reset = async {
+                self.end_processes().await?;
+                self.homes.restore(&context.cancel).await
+            };
+            reset
+                .await
+                .map_err(|error| error.within("cannot reset the hosts"))?;
+        }
+        let config = context.config(dir)?;
+        if self.record.provider.is_some() {
+            config.write_out(MODULE, &self.record.inventory.groups)?;
+            self.record.save(dir)?;
+        }
+        if let Some(tuning) = &self.tuning {
+            config.write_out("system_setup", tuning)?;
+        }
+        self.run(context, dir, options)
+    }
+
+    pub(crate) async fn end_processes(&self) -> Result<()> {
+        self.family.end().await;
+        self.machines.end_processes().await
+    }
+
+    /// Runs `infrastructure_teardown`. Cancellation does not stop it; it has a limit of its own.
+    pub async fn teardown(mut self, context: &Context) -> Result<()> {
+        let context = &context.with_cancel(CancellationToken::new());
+        context
+            .stage(Stage::InfrastructureTeardown, self.remove(context))
+            .await
+    }
+
+    /// The same for the hosts of a work directory, even those that can no longer be reached.
+    pub(crate) async fn teardown_by_hand(context: &Context, dir: &Path) -> Result<()> {
+        let Some(record) = Record::held(dir)? else {
+            tracing::info!("this directory has no hosts to tear down");
+            return Ok(());
+        };
+        // A mistake in the files must not keep local hosts alive.
+        let config = context.config(dir).or_else(|error| match record.provider {
+            Some(Kind::Local) => Ok(Config::from_files(dir, Default::default())?),
+            _ => Err(error),
+        })?;
+        let kind = record.provider.unwrap_or(Kind::Static);
+        let mut cluster = Self::new(context, config, record, false)?;
+        let reached = if kind == Kind::Static {
+            cluster.connect(context, kind).await
+        } else {
+            Ok(())
+        };
+        cluster.teardown(context).await.and(reached)
+    }
+
+    async fn remove(&mut self, context: &Context) -> Result<()> {
+        let ended = self.end_processes().await;
+        let Some(kind) = self.record.provider else {
+            return ended;
+        };
+        let limit = self
+            .config
+            .read_opt(&format!("{MODULE}.timeouts.teardown_ms"));
+        let limit = limit
+            .ok()
+            .flatten()
+            .map_or(Duration::MAX, Duration::from_millis);
+        let site = Site {
+            config: &self.config,
+            context,
+            supervised: self.supervised,
+        };
+        let provider = kind.provider(context)?;
+        let removed =
+            tokio::time::timeout(limit, provider.teardown(&site, &self.record.inventory)).await;
+        removed.or_infrastructure(format!("the hosts were not removed within {limit:.0?}"))??;
+        if let Some(dir) = self.record.held_by.take() {
+            self.record.save(&dir)?;
+        }
+        // Processes matter only on machines that live on.
+        if kind == Kind::Static { ended } else { Ok(()) }
+    }
+
+    /// Tears down after `error`, which stays the one to report.
+    async fn abandon(mut self, context: &Context, error: Error) -> Error {
+        if let Err(also) = self
+            .remove(&context.with_cancel(CancellationToken::new()))
+            .await
+        {
+            tracing::warn!("cannot tear down after a failure: {also}");
+        }
+        error
+    }
+}

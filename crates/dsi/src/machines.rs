@@ -1,0 +1,89 @@
+//! The connected hosts of a cluster, by group and by address.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use crate::error::{Error, OrBlame, Result};
+use crate::host::Host;
+use crate::provider::{Address, Inventory};
+
+/// How long a host that may be lost gets to end its processes.
+const END_LIMIT: Duration = Duration::from_secs(60);
+
+pub(crate) const CLIENTS: &str = "workload_client";
+pub(crate) const SERVER_GROUPS: [&str; 3] = ["mongod", "mongos", "configsvr"];
+
+pub(crate) struct Machine {
+    pub(crate) group: String,
+    pub(crate) address: Address,
+    pub(crate) host: Arc<dyn Host>,
+}
+
+#[derive(Default)]
+pub(crate) struct Machines(Vec<Machine>);
+
+impl Machines {
+    /// Pairs each address of `inventory` with the host of its name.
+    pub(crate) fn new(inventory: &Inventory, hosts: &[Arc<dyn Host>]) -> Result<Self> {
+        let machines = inventory.hosts().map(|(name, group, address)| {
+            let host = hosts.iter().find(|host| host.name() == name);
+            Ok(Machine {
+                group: group.to_owned(),
+                address: address.clone(),
+                host: host
+                    .cloned()
+                    .ok_or_else(|| Error::infrastructure(format!("{name} was not connected")))?,
+            })
+        });
+        machines.collect::<Result<_>>().map(Self)
+    }
+
+    pub(crate) fn all(&self) -> &[Machine] {
+        &self.0
+    }
+
+    pub(crate) fn group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Machine> {
+        self.0.iter().filter(move |machine| machine.group == group)
+    }
+
+    pub(crate) async fn end_processes(&self) -> Result<()> {
+        let (local, remote): (Vec<_>, Vec<_>) = self
+            .distinct()
+            .into_iter()
+            .partition(|host| host.is_local());
+        // Local hosts are all of one family.
+        let hosts = remote.into_iter().chain(local.into_iter().take(1));
+        let ended =
+            tokio::time::timeout(END_LIMIT, join_all(hosts.map(|host| host.end_processes()))).await;
+        ended
+            .or_infrastructure("cannot end the cluster's processes")?
+            .into_iter()
+            .collect()
+    }
+
+    /// One host for each home directory, though a machine may serve in several groups.
+    pub(crate) fn distinct(&self) -> Vec<&Arc<dyn Host>> {
+        distinct(self.0.iter())
+    }
+}
+
+pub(crate) fn distinct<'a>(machines: impl Iterator<Item = &'a Machine>) -> Vec<&'a Arc<dyn Host>> {
+    let mut seen = std::collections::HashSet::new();
+    let first =
+        machines.filter(|machine| seen.insert((&machine.address.public_ip, machine.host.home())));
+    first.map(|machine| &machine.host).collect()
+}
+
+/// Whether DSI's files mean the machine that runs the stages.
+pub(crate) fn is_localhost(address: &str) -> bool {
+    matches!(address, "localhost" | "127.0.0.1" | "0.0.0.0")
+}
+
+pub(crate) fn is_loopback(address: &str) -> bool {
+    is_localhost(address)
+        || address
+            .parse::<std::net::IpAddr>()
+            .is_ok_and(|ip| ip.is_loopback())
+}

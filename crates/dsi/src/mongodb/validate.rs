@@ -1,0 +1,191 @@
+//! After a test: are the servers up, their collections sound, and the replicas equal?
+
+use std::fmt::Write;
+use std::path::Path;
+
+use futures::future::try_join_all;
+use mongodb::bson::{Bson, Document, doc};
+
+use super::admin::{Admin, documents, retry};
+use super::server::Server;
+use super::topology::Topology;
+use super::{deployed, limit};
+use crate::error::{Blame, Error, OrBlame, Result};
+use crate::run::{Run, write_file};
+
+const PRIMARY: i32 = 1;
+const SECONDARY: i32 = 2;
+
+/// Names each server that has stopped, with the end of its log.
+pub(crate) async fn stopped_servers(run: &Run) -> Result<Vec<String>> {
+    let Some(topology) = deployed(run)? else {
+        return Ok(Vec::new());
+    };
+    let checks = topology.servers().into_iter().map(|server| async move {
+        if server.has_process(run).await? || server.listens(run).await? {
+            return Ok(None);
+        }
+        Ok::<_, Error>(Some(format!(
+            "{server} is no longer running{}",
+            server.last_words(run).await
+        )))
+    });
+    Ok(try_join_all(checks).await?.into_iter().flatten().collect())
+}
+
+/// Writes a file per check and server under `db-correctness`, whose last line is 0 if it passed.
+pub(crate) async fn validate(run: &Run, reports: &Path) -> Result<()> {
+    let Some(topology) = deployed(run)? else {
+        return Ok(());
+    };
+    let topology = &topology;
+    let mut checks = Vec::new();
+    for kind in ["standalone", "primaries"] {
+        for path in run
+            .config
+            .items(&format!("mongodb_setup.validate.{kind}"))?
+        {
+            let endpoint: String = run.config.read(&path)?;
+            let server = at(topology, &endpoint).ok_or_else(|| {
+                run.config
+                    .refuse(&path, format!("{endpoint} is not a server of the topology"))
+            })?;
+            checks.push(async move {
+                let file = |check: &str| reports.join("db-correctness").join(check).join(&endpoint);
+                let collections = run.cancellable(validate_collections(run, server)).await;
+                record(&file("validate-indexes-and-collections"), collections)?;
+                if kind == "primaries" {
+                    let hashes = run
+                        .cancellable(compare_members(run, topology, server))
+                        .await;
+                    record(&file("db-hash-check"), hashes)?;
+                }
+                Ok::<_, Error>(())
+            });
+        }
+    }
+    try_join_all(checks).await.map(drop)
+}
+
+fn at<'a>(topology: &'a Topology, endpoint: &str) -> Option<&'a Server> {
+    let mut servers = topology.servers().into_iter();
+    servers.find(|server| server.endpoint() == endpoint || server.address == endpoint)
+}
+
+fn record(file: &Path, outcome: Result<String>) -> Result<()> {
+    match outcome {
+        Ok(findings) => write_file(file, format!("{findings}0\n")),
+        Err(error) if error.blame() == Blame::Test => write_file(file, format!("{error}\n1\n")),
+        Err(error) => Err(error),
+    }
+}
+
+/// Not `local`, whose oplog is huge and differs between members.
+async fn databases(admin: &Admin) -> Result<Vec<String>> {
+    let reply = admin
+        .command(doc! {"listDatabases": 1, "nameOnly": true})
+        .await?;
+    let names = documents(&reply, "databases").filter_map(|database| database.get_str("name").ok());
+    Ok(names
+        .filter(|name| *name != "local")
+        .map(str::to_owned)
+        .collect())
+}
+
+async fn validate_collections(run: &Run, server: &Server) -> Result<String> {
+    let admin = Admin::logged_in(run, server).await?;
+    let mut findings = String::new();
+    for database in databases(&admin).await? {
+        let handle = admin.client.database(&database);
+        let names = handle
+            .list_collection_names()
+            .filter(doc! {"type": "collection"})
+            .await;
+        for name in names.or_blame(
+            Blame::Test,
+            format!("cannot list the collections of {database}"),
+        )? {
+            // Even root may not validate most of the server's own collections.
+            let internal =
+                name.starts_with("system.") || matches!(database.as_str(), "admin" | "config");
+            if internal && !name.starts_with("system.buckets.") {
+                continue;
+            }
+            let reply = admin
+                .command_on(&database, doc! {"validate": &name, "full": true})
+                .await?;
+            if reply.get_bool("valid") != Ok(true) {
+                let errors = reply.get("errors").unwrap_or(&Bson::Null);
+                return Err(Error::test(format!(
+                    "{database}.{name} on {server} is not valid: {errors}"
+                )));
+            }
+            let _ = writeln!(findings, "{database}.{name} is valid");
+        }
+    }
+    Ok(findings)
+}
+
+/// Compares the hashes of every collection on the members of `server`'s set, once they caught up.
+async fn compare_members(run: &Run, topology: &Topology, server: &Server) -> Result<String> {
+    let admin = Admin::logged_in(run, server).await?;
+    let status = || admin.command(doc! {"replSetGetStatus": 1});
+    let copies = |status: &Document| -> Vec<(&Server, Option<mongodb::bson::Timestamp>)> {
+        let members = documents(status, "members")
+            .filter(|member| matches!(member.get_i32("state"), Ok(PRIMARY | SECONDARY)));
+        let known = members.filter_map(|member| {
+            let applied = member
+                .get_document("optime")
+                .and_then(|optime| optime.get_timestamp("ts"));
+            Some((at(topology, member.get_str("name").ok()?)?, applied.ok()))
+        });
+        known.filter(|(server, _)| !server.is_delayed()).collect()
+    };
+    let members = copies(&status().await?);
+    let newest = members.iter().map(|(_, applied)| *applied).max().flatten();
+    let mut hashes = Vec::new();
+    for (member, _) in &members {
+        // Each is asked itself, as the others hear of its progress only now and then.
+        let own = Admin::logged_in(run, member).await?;
+        retry(run, limit(run, "catch_up_ms")?, || async {
+            let status = own.command(doc! {"replSetGetStatus": 1}).await?;
+            let caught_up = copies(&status)
+                .iter()
+                .any(|(other, applied)| other.path == member.path && *applied >= newest);
+            caught_up
+                .then_some(())
+                .ok_or_else(|| Error::test(format!("{member} has not caught up")))
+        })
+        .await?;
+        hashes.push((member, hash_collections(&own).await?));
+    }
+    for pair in hashes.windows(2) {
+        let ((one, ours), (other, theirs)) = (&pair[0], &pair[1]);
+        if let Some(name) = ours
+            .keys()
+            .chain(theirs.keys())
+            .find(|name| ours.get(name) != theirs.get(name))
+        {
+            return Err(Error::test(format!(
+                "{name} differs between {one} and {other}"
+            )));
+        }
+    }
+    Ok(format!("{} members hold the same data\n", hashes.len()))
+}
+
+async fn hash_collections(admin: &Admin) -> Result<Document> {
+    let mut hashes = Document::new();
+    // The server writes to `config` and `admin` by itself, at any moment.
+    for database in databases(admin)
+        .await?
+        .iter()
+        .filter(|name| !matches!(name.as_str(), "admin" | "config"))
+    {
+        let reply = admin.command_on(database, doc! {"dbHash": 1}).await?;
+        for (name, hash) in reply.get_document("collections").into_iter().flatten() {
+            hashes.insert(format!("{database}.{name}"), hash);
+        }
+    }
+    Ok(hashes)
+}

@@ -1,0 +1,249 @@
+//! Everything that a stage works with.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use perflane_formats::yaml::Node;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::config::{Config, ConfigError};
+use crate::context::Context;
+use crate::error::{Blame, Error, OrBlame, Result};
+use crate::host::{Command, Host};
+use crate::machines::{CLIENTS, Machines, is_localhost};
+use crate::options::TaskOptions;
+use crate::redact::Redactor;
+
+/// One work directory on one cluster. Clones are cheap.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub(crate) context: Context,
+    pub(crate) config: Config,
+    pub(crate) options: Arc<TaskOptions>,
+    pub(crate) machines: Arc<Machines>,
+    /// The machine that runs the stages, with the work directory as its home.
+    pub(crate) localhost: Arc<dyn Host>,
+    pub(crate) redactor: Arc<Redactor>,
+    /// Cancelled along with the run, if that is for lack of time.
+    pub(crate) expired: CancellationToken,
+}
+
+impl Run {
+    pub(crate) fn dir(&self) -> &Path {
+        self.config.dir()
+    }
+
+    pub(crate) fn cancel(&self) -> &CancellationToken {
+        &self.context.cancel
+    }
+
+    /// The same run, seeing the files that stages have written since.
+    pub(crate) fn reloaded(&self) -> Result<Self> {
+        Ok(Self {
+            config: self.context.config(self.dir())?,
+            ..self.clone()
+        })
+    }
+
+    /// Sets one key of `<module>.out`, and returns the run that sees it.
+    pub(crate) fn save_out(&self, module: &str, key: &str, value: Node) -> Result<Self> {
+        let mut out = self
+            .config
+            .find(&format!("{module}.out"))?
+            .unwrap_or_else(Node::empty_map);
+        out.insert(key, value);
+        Ok(Self {
+            config: self.config.write_out(module, &out)?,
+            ..self.clone()
+        })
+    }
+
+    /// The name of the reports directory within the work directory.
+    pub(crate) fn reports_name(&self) -> String {
+        let name = self.config.read_opt("test_control.reports_dir_basename");
+        name.ok().flatten().unwrap_or_else(|| "reports".to_owned())
+    }
+
+    pub(crate) fn reports(&self) -> PathBuf {
+        self.dir().join(self.reports_name())
+    }
+
+    /// A path on this machine, as a configuration file gives it.
+    pub(crate) fn local_path(&self, path: &str) -> PathBuf {
+        match (path.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => self.dir().join(path),
+        }
+    }
+
+    /// Where tests run: the first workload client, or this machine if the cluster has none.
+    pub(crate) fn client(&self) -> &Arc<dyn Host> {
+        self.machines
+            .group(CLIENTS)
+            .next()
+            .map_or(&self.localhost, |machine| &machine.host)
+    }
+
+    /// The host at `address`; the one in `group`, if a machine serves in several.
+    pub(crate) fn host_at(&self, address: &str, group: &str) -> Option<Arc<dyn Host>> {
+        let mut candidates = self.machines.group(group).chain(self.machines.all());
+        let found = candidates.find(|machine| {
+            machine.address.public_ip == address || machine.address.private_ip == address
+        });
+        let fallback = is_localhost(address).then_some(&self.localhost);
+        found.map(|machine| &machine.host).or(fallback).cloned()
+    }
+
+    /// The address by which the rest of the cluster knows `host`.
+    pub(crate) fn address_of(&self, host: &dyn Host) -> &str {
+        let machine = self
+            .machines
+            .all()
+            .iter()
+            .find(|machine| machine.host.name() == host.name());
+        machine.map_or("127.0.0.1", |machine| &machine.address.private_ip)
+    }
+
+    /// A command with the task's environment.
+    pub(crate) fn command(&self, script: impl Into<String>) -> Command {
+        Command {
+            env: self.options.env.clone(),
+            ..Command::new(script)
+        }
+    }
+
+    /// A user's command, which is also told where it runs.
+    pub(crate) fn command_on(&self, host: &dyn Host, script: impl Into<String>) -> Command {
+        self.command(script)
+            .env("PERFLANE_HOST", host.name())
+            .env("PERFLANE_HOST_IP", self.address_of(host))
+    }
+
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.redactor.text(text)
+    }
+
+    pub(crate) fn redact_error(&self, error: Error) -> Error {
+        Error::new(error.blame(), self.redact(&error.to_string()))
+    }
+
+    /// Drops `work` if the run is cancelled.
+    pub(crate) async fn cancellable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let finished = self.cancel().run_until_cancelled(work).await;
+        finished.unwrap_or_else(|| Err(Error::cancelled()))
+    }
+
+    /// `$PERFLANE_MONGODB_URL`, if the task has a database.
+    pub(crate) fn database_variable(&self) -> Option<(String, String)> {
+        let url = self
+            .config
+            .read_opt("mongodb_setup.meta.mongodb_url")
+            .ok()??;
+        Some(("PERFLANE_MONGODB_URL".to_owned(), url))
+    }
+
+    pub(crate) async fn end_processes(&self) -> Result<()> {
+        self.localhost.end_processes().await?;
+        self.machines.end_processes().await
+    }
+
+    /// The same run, cancelled after `limit` as well.
+    pub(crate) fn with_timeout(&self, limit: Option<Duration>) -> (Self, AbortOnDropHandle<()>) {
+        let (cancel, expired) = (self.cancel().child_token(), CancellationToken::new());
+        let run = Self {
+            context: self.context.with_cancel(cancel.clone()),
+            expired: expired.clone(),
+            ..self.clone()
+        };
+        let timer = tokio::spawn(async move {
+            if let Some(limit) = limit
+                && cancel
+                    .run_until_cancelled(tokio::time::sleep(limit))
+                    .await
+                    .is_some()
+            {
+                expired.cancel();
+                cancel.cancel();
+            }
+        });
+        (run, AbortOnDropHandle::new(timer))
+    }
+
+    /// Turns a cancellation that was really a timeout into the failure that it is.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        match self.options.timeout {
+            Some(limit) if error.blame() == Blame::Cancelled && self.expired.is_cancelled() => {
+                Error::test(format!(
+                    "the task timed out after {}",
+                    perflane_formats::duration::format(limit)
+                ))
+            }
+            _ => error,
+        }
+    }
+
+    /// The same run for clearing up: it is cancelled only `limit` after this one is.
+    pub(crate) fn with_grace(&self, limit: Duration) -> (Self, AbortOnDropHandle<()>) {
+        let (earlier, later) = (self.cancel().clone(), CancellationToken::new());
+        let run = Self {
+            context: self.context.with_cancel(later.clone()),
+            ..self.clone()
+        };
+        let timer = tokio::spawn(async move {
+            earlier.cancelled().await;
+            tokio::time::sleep(limit).await;
+            later.cancel();
+        });
+        (run, AbortOnDropHandle::new(timer))
+    }
+}
+
+/// Shorthands for the stages.
+impl Config {
+    /// The paths of the items of a list, so that each is resolved only when its turn comes.
+    pub(crate) fn items(&self, path: &str) -> Result<Vec<String>> {
+        Ok((0..self.len(path)?)
+            .map(|index| format!("{path}.{index}"))
+            .collect())
+    }
+
+    /// False unless set.
+    pub(crate) fn flag(&self, path: &str) -> Result<bool> {
+        Ok(self.read_opt(path)?.unwrap_or(false))
+    }
+
+    pub(crate) fn refuse(&self, path: &str, cause: impl Display) -> Error {
+        self.error(path, cause).into()
+    }
+}
+
+impl From<ConfigError> for Error {
+    fn from(error: ConfigError) -> Self {
+        match error {
+            ConfigError::Write { .. } => Self::infrastructure(error),
+            _ => Self::input(error),
+        }
+    }
+}
+
+impl From<perflane_formats::Error> for Error {
+    fn from(error: perflane_formats::Error) -> Self {
+        Self::input(error)
+    }
+}
+
+pub(crate) fn write_file(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    Ok(crate::config::write_file(path, contents.as_ref())?)
+}
+
+/// Keeps long file work off the threads that renew a worker's lock.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .or_infrastructure("a background step failed")?
+}

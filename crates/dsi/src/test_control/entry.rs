@@ -1,0 +1,170 @@
+//! One entry of `test_control.run`.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use perflane_formats::did_you_mean;
+
+use super::beside;
+use crate::error::Result;
+use crate::hooks;
+use crate::host::{Command, Host};
+use crate::results;
+use crate::run::Run;
+
+/// Where genny writes its results, whatever `output_files` claims.
+const GENNY_RESULTS: &str = "data/genny/genny-perf.json";
+
+const KEYS: [&str; 14] = [
+    "id",
+    "type",
+    "cmd",
+    "host",
+    "timeout",
+    "config_filename",
+    "workload_config",
+    "output_files",
+    "background_tasks",
+    "pre_test",
+    "during_test",
+    "post_test",
+    "skip_validate",
+    "allow_stopped_servers",
+];
+
+pub(super) struct Entry {
+    /// Its place in the configuration.
+    pub(super) path: String,
+    pub(super) id: String,
+    pub(super) host: Arc<dyn Host>,
+}
+
+impl Entry {
+    /// Reads every entry and refuses what is plainly wrong, before the first test runs.
+    pub(super) fn read_all(run: &Run) -> Result<Vec<Self>> {
+        let paths = run.config.items("test_control.run")?;
+        if paths.is_empty() {
+            return Err(run
+                .config
+                .refuse("test_control.run", "there are no tests to run"));
+        }
+        let entries = paths.into_iter().zip(run.config.run_ids()?);
+        entries
+            .map(|(path, id)| Self::read(run, path, id))
+            .collect()
+    }
+
+    fn read(run: &Run, path: String, id: String) -> Result<Self> {
+        let config = &run.config;
+        results::check_type(config, &path)?;
+        for key in config
+            .keys(&path)?
+            .iter()
+            .filter(|key| !KEYS.contains(&key.as_str()))
+        {
+            // Other keys are allowed, as references may point to them; near misses are not.
+            if let Some(known) = KEYS
+                .iter()
+                .find(|known| known.len() > 4 && strsim::damerau_levenshtein(key, known) == 1)
+            {
+                return Err(config.refuse(
+                    &format!("{path}.{key}"),
+                    format!("unknown key; did you mean `{known}`?"),
+                ));
+            }
+        }
+        if !config.keys(&path)?.iter().any(|key| key == "cmd") {
+            return Err(config.refuse(&path, "a `run` entry needs a `cmd`"));
+        }
+        for hook in ["pre_test", "during_test", "post_test"] {
+            hooks::check(run, &format!("{path}.{hook}"))?;
+        }
+        let entry = Self {
+            host: host(run, &format!("{path}.host"))?,
+            path,
+            id,
+        };
+        beside::schedule(run, &entry)?;
+        Ok(entry)
+    }
+
+    pub(super) fn key(&self, name: &str) -> String {
+        format!("{}.{name}", self.path)
+    }
+
+    /// A shipped script may call it without the entry saying so.
+    pub(super) fn may_use_perflane(&self, run: &Run) -> bool {
+        let entry = run
+            .config
+            .find_partial(&self.path)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        !run.options.files.is_empty() || entry.to_yaml().contains("perflane ")
+    }
+
+    pub(super) fn command(&self, run: &Run) -> Result<Command> {
+        let config = &run.config;
+        let script: String = config.read(&self.key("cmd"))?;
+        let mut command = run
+            .command_on(&*self.host, script)
+            .env("PERFLANE_TEST", &self.id);
+        command.env.extend(run.database_variable());
+        command.pty = true;
+        let silence = config.read_opt("test_control.timeouts.no_output_ms")?;
+        command.silence = silence
+            .filter(|limit| *limit > 0)
+            .map(Duration::from_millis);
+        if let Some(limit) = config.read_opt::<String>(&self.key("timeout"))? {
+            let limit = perflane_formats::duration::parse(&limit);
+            command.timeout =
+                Some(limit.map_err(|cause| config.refuse(&self.key("timeout"), cause))?);
+        }
+        Ok(command)
+    }
+
+    /// Copies `output_files` into `reports` under their base names. Missing ones are passed over.
+    pub(super) async fn fetch_outputs(&self, run: &Run, reports: &Path) -> Result<()> {
+        let mut files: Vec<String> = run
+            .config
+            .read_opt(&self.key("output_files"))?
+            .unwrap_or_default();
+        if run.config.read::<String>(&self.key("type"))? == "genny" {
+            files.insert(0, GENNY_RESULTS.to_owned());
+        }
+        for file in &files {
+            if let Some(name) = Path::new(file).file_name() {
+                run.cancellable(self.host.download(file, &reports.join(name)))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn host(run: &Run, path: &str) -> Result<Arc<dyn Host>> {
+    let Some(name) = run.config.read_opt::<String>(path)? else {
+        return Ok(run.client().clone());
+    };
+    let hosts = || {
+        run.machines
+            .all()
+            .iter()
+            .map(|machine| &machine.host)
+            .chain([&run.localhost])
+    };
+    hosts()
+        .find(|host| host.name() == name)
+        .cloned()
+        .ok_or_else(|| {
+            let names: Vec<_> = hosts().map(|host| host.name()).collect();
+            run.config.refuse(
+                path,
+                format!(
+                    "the cluster has no host `{name}`{}",
+                    did_you_mean(&name, &names)
+                ),
+            )
+        })
+}

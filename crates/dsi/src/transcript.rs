@@ -1,0 +1,59 @@
+//! The log of one command: without secrets, and of bounded size.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::error::{OrBlame, Result};
+use crate::host::{CappedLog, Tail};
+use crate::redact::{Redactor, Stream};
+
+pub(crate) struct Transcript {
+    redactor: Stream,
+    log: CappedLog,
+    tail: Tail,
+    /// Kept raw, since the stream holds back a last line until it knows that it ends in no secret.
+    whole_text: Redactor,
+}
+
+impl Transcript {
+    pub(crate) fn create(path: &Path, redactor: &Redactor) -> Result<Self> {
+        Ok(Self {
+            redactor: redactor.stream(),
+            log: CappedLog::create(path)
+                .or_infrastructure(format!("cannot write {}", path.display()))?,
+            tail: Tail::new(16 << 10),
+            whole_text: redactor.clone(),
+        })
+    }
+
+    /// The end of the output, short enough for a message.
+    pub(crate) fn last_lines(&self) -> String {
+        let mut end = Tail::new(2 << 10);
+        let _ = end.write_all(self.whole_text.text(&self.tail.text()).as_bytes());
+        end.last_lines(10)
+    }
+
+    pub(crate) fn finish(self, last_words: &str) -> Result<()> {
+        let Self {
+            mut redactor,
+            mut log,
+            ..
+        } = self;
+        let rest = [redactor.finish().as_slice(), last_words.as_bytes()].concat();
+        log.write_all(&rest)
+            .and_then(|()| log.finish())
+            .or_infrastructure("cannot finish a log")
+    }
+}
+
+impl Write for Transcript {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.tail.write_all(bytes)?;
+        self.log.write_all(&self.redactor.push(bytes))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.log.flush()
+    }
+}
