@@ -22,7 +22,7 @@ impl Scheduler {
         }
         round.take_turns();
         // Shares are judged once what has been proposed so far is in place.
-        if round.actions.is_empty() {
+        if round.actions.is_empty() && !self.never_cut {
             return self.cuts_for_starved_lanes(&round.shares, &round.supply, now);
         }
         round.actions
@@ -165,7 +165,9 @@ impl<'a> Round<'a> {
                 front: Vec::new(),
             });
             self.hands[index].offers = Some(offers.collect());
-            self.hands[index].stuck = lane.stuck_tails(self.now);
+            if !self.scheduler.never_cut {
+                self.hands[index].stuck = lane.stuck_tails(self.now);
+            }
         }
         while let Some(cut) = self.hands[index].stuck.pop() {
             if self.cut(index, &cut) {
@@ -180,7 +182,7 @@ impl<'a> Round<'a> {
             self.promise(index, None);
             return true;
         }
-        lane.jobs.waiting == 0 && self.help_straggler(index)
+        !self.scheduler.never_cut && lane.jobs.waiting == 0 && self.help_straggler(index)
     }
 
     fn release(&mut self, index: usize) -> bool {

@@ -29,6 +29,8 @@ pub struct Scheduler {
     /// The seconds that workers have been there, fading.
     pub(crate) recent_capacity: f64,
     turns: u64,
+    /// For the simulator's baselines, whose jobs stay as they were planned.
+    pub(crate) never_cut: bool,
 }
 
 impl Scheduler {
@@ -142,6 +144,7 @@ impl Scheduler {
             idle: serving.idle.saturating_sub(promised).min(pool),
             pool,
             max_job: lane.settings.max_job,
+            at_least: 1,
         }
     }
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use perflane_formats::duration;
 use serde::{Deserialize, Serialize};
 
-use crate::{LaneName, duration};
+use crate::LaneName;
 
 /// A kind of build, with a share of the pool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,7 +147,7 @@ pub struct Sizing {
     pub max_workers: u32,
     /// The pool grows until it can finish the admissible work in this time. By default that is
     /// 20 times as long as a worker takes to start.
-    #[serde(with = "duration::optional", skip_serializing_if = "Option::is_none")]
+    #[serde(with = "duration::option", skip_serializing_if = "Option::is_none")]
     pub drain_within: Option<Duration>,
     /// How long a worker is taken to need to start, until that has been measured.
     #[serde(with = "duration")]

@@ -13,6 +13,9 @@ use crate::{BuildId, Cluster, ClusterKey, Event, JobId, JobState, Lane, Position
 /// does not make them the last to finish.
 pub(crate) const SLACK: f64 = 0.8;
 
+/// A unit that fills more than this part of its job would end late if it did not start first.
+const CRITICAL: f64 = 0.5;
+
 /// The units of a build that need the same cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Group {
@@ -65,6 +68,8 @@ pub(crate) struct Room {
     /// Those that it could have at most.
     pub pool: usize,
     pub max_job: Duration,
+    /// The fewest jobs to make, where there are units for them.
+    pub at_least: usize,
 }
 
 impl Scheduler {
@@ -76,6 +81,7 @@ impl Scheduler {
                 idle: 1,
                 pool: 1,
                 max_job: Lane::new("").max_job,
+                at_least: 1,
             },
         };
         plan(groups, room)
@@ -113,7 +119,7 @@ pub(crate) fn plan(groups: &[Group], room: Room) -> Plan {
             Some(_) => job_count(group, work, work / total, longest, room),
             None => pool.ceil() as usize,
         };
-        let count = count.max(rounds(work, max_job, pool));
+        let count = count.max(rounds(work, max_job, pool)).max(room.at_least);
         for job in pack(&group.units, count, max_job, cost) {
             let start = plan.order.len() as u32;
             for (unit, estimate) in job {
@@ -160,7 +166,8 @@ fn rounds(work: f64, max_job: f64, pool: f64) -> usize {
 
 type Unit = (u32, Option<Duration>);
 
-/// Gives each unit to the shortest job so far: those without history first, then longest first.
+/// Gives each unit to the shortest job so far: first those that cannot afford to wait, then those
+/// without history, which may be as long, and then the rest, longest first.
 fn pack(
     units: &[Unit],
     count: usize,
@@ -168,7 +175,11 @@ fn pack(
     cost: impl Fn(Option<Duration>) -> f64,
 ) -> Vec<Vec<Unit>> {
     let mut units = units.to_vec();
-    units.sort_by_key(|unit| unit.1.map(Reverse));
+    let even = units.iter().map(|unit| cost(unit.1)).sum::<f64>() / count as f64;
+    units.sort_by_key(|unit| {
+        let critical = unit.1.is_some_and(|known| seconds(known) > even * CRITICAL);
+        (!critical, unit.1.map(Reverse))
+    });
     let mut jobs = vec![Vec::new(); count.min(units.len())];
     // The bits of positive floats sort as the floats do.
     let mut loads: BinaryHeap<_> = (0..jobs.len()).map(|job| Reverse((0, job))).collect();

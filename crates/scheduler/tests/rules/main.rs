@@ -1,0 +1,9 @@
+//! The scheduler's rules, tested through its public interface.
+
+mod cuts;
+mod fleet;
+mod properties;
+mod simulator;
+mod sizing;
+mod splits;
+mod turns;

@@ -1,0 +1,174 @@
+//! `perflane simulate`: replay builds against the scheduler in virtual time.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use comfy_table::{CellAlignment, Table, presets};
+use perflane_formats::yaml::{self, RepeatedKeys};
+use perflane_formats::{Error, text};
+use perflane_scheduler::sim::{BadScenario, BuildStatus, Policy, Report, Scenario, simulate};
+
+use crate::failure::{Exit, Failure, Outcome};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The workers, lanes and builds to replay, as JSON or YAML
+    scenario: PathBuf,
+    /// Share the pool in one of the older ways, for comparison
+    #[arg(long, default_value = "perflane", value_parser = policies())]
+    policy: Policy,
+    /// Print the report as JSON, with every build and test run
+    #[arg(long)]
+    json: bool,
+}
+
+fn policies() -> impl TypedValueParser<Value = Policy> {
+    PossibleValuesParser::new(Policy::ALL.map(Policy::name)).map(|name| {
+        let named = Policy::ALL.into_iter().find(|policy| policy.name() == name);
+        named.unwrap_or_default()
+    })
+}
+
+pub(crate) fn run(args: &Args) -> Outcome {
+    let source = Source::read(&args.scenario).map_err(Failure::bad_input)?;
+    let scenario = source.parse().map_err(Failure::bad_input)?;
+    let report = simulate(&scenario, args.policy)
+        .map_err(|fault| Failure::bad_input(source.locate(&fault)))?;
+    match print(&report, args.json) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::infrastructure(format!("cannot print the report: {error}")))
+        }
+        _ => Ok(Exit::Passed),
+    }
+}
+
+/// A scenario file.
+struct Source {
+    file: String,
+    text: String,
+}
+
+impl Source {
+    fn read(path: &Path) -> Result<Self, Error> {
+        Ok(Self { file: path.display().to_string(), text: text::read(path)? })
+    }
+
+    fn yaml(&self) -> Result<yaml::Node, Error> {
+        yaml::parse(&self.text, &self.file, RepeatedKeys::Refuse)
+    }
+
+    /// JSON gets a parser of its own, because YAML 1.1 takes `1e-05` for text.
+    fn parse(&self) -> Result<Scenario, Error> {
+        if !self.text.trim_start().starts_with('{') {
+            return self.yaml()?.to();
+        }
+        serde_json::from_str(&self.text).map_err(|error| {
+            let message = error.to_string();
+            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+            Error::at(&self.file, error.line(), cause)
+        })
+    }
+
+    /// Points at the fault's line, or at that of the nearest thing around it.
+    fn locate(&self, fault: &BadScenario) -> Error {
+        let Ok(root) = self.yaml() else {
+            return Error::new(&self.file, fault);
+        };
+        let nearest = fault.path.iter().fold(&root, |node, key| {
+            let item = || node.items().get(key.parse::<usize>().ok()?);
+            node.get(key).or_else(item).unwrap_or(node)
+        });
+        nearest.error(fault)
+    }
+}
+
+fn print(report: &Report, json: bool) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    if json {
+        serde_json::to_writer(&mut out, report)?;
+        writeln!(out)?;
+    } else {
+        writeln!(out, "{}\n{}", summary(report), lanes_table(report).trim_fmt())?;
+    }
+    out.flush()
+}
+
+fn summary(report: &Report) -> String {
+    let count = |status| report.builds.iter().filter(|build| build.status == status).count();
+    let mut builds = format!(
+        "{} finished in {}, {:.1} an hour",
+        count(BuildStatus::Finished),
+        span(Some(report.makespan_s)),
+        report.builds_per_hour
+    );
+    for (status, words) in [
+        (BuildStatus::Superseded, "superseded"),
+        (BuildStatus::Unfinished, "never finished (a paused lane, or no worker for it)"),
+    ] {
+        if count(status) > 0 {
+            builds += &format!("; {} {words}", count(status));
+        }
+    }
+    let waiting = report.utilisation_while_jobs_wait.map(|part| format!("; {:.1}% while jobs wait", part * 100.0));
+    let cost = report.cost.map(|cost| format!("; cost {cost:.2}"));
+    let lines = [
+        ("policy", report.policy.name().to_owned()),
+        ("builds", builds),
+        ("tests", format!("{} in {} jobs, after {} cuts", report.runs.len(), report.jobs, report.cuts)),
+        ("utilisation", format!("{:.1}%{}", report.utilisation * 100.0, waiting.unwrap_or_default())),
+        (
+            "worker-hours",
+            format!(
+                "{:.2} ({:.2} tests, {:.2} set-up) on up to {} workers{}",
+                report.worker_hours,
+                report.test_hours,
+                report.setup_hours,
+                report.peak_workers,
+                cost.unwrap_or_default()
+            ),
+        ),
+    ];
+    lines.map(|(label, value)| format!("{label:13} {value}\n")).concat()
+}
+
+fn lanes_table(report: &Report) -> Table {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header([
+        "lane",
+        "builds",
+        "wait median",
+        "wait p95",
+        "turnaround median",
+        "turnaround p95",
+        "worker-hours",
+    ]);
+    table.add_rows(report.lanes.iter().map(|lane| {
+        [
+            lane.name.to_string(),
+            lane.finished.to_string(),
+            span(lane.wait_median_s),
+            span(lane.wait_p95_s),
+            span(lane.turnaround_median_s),
+            span(lane.turnaround_p95_s),
+            format!("{:.2}", lane.worker_hours),
+        ]
+    }));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if index > 0 {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table
+}
+
+/// Seconds, in the unit that suits them.
+fn span(seconds: Option<f64>) -> String {
+    match seconds {
+        None => "-".to_owned(),
+        Some(seconds @ ..120.0) => format!("{seconds:.1} s"),
+        Some(seconds @ ..7200.0) => format!("{:.1} min", seconds / 60.0),
+        Some(seconds) => format!("{:.1} h", seconds / 3600.0),
+    }
+}
