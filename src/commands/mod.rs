@@ -2,6 +2,7 @@
 
 mod dsi;
 mod load;
+mod simulate;
 
 use clap::Subcommand;
 
@@ -13,6 +14,8 @@ pub(crate) enum Command {
     Dsi(dsi::Args),
     /// Benchmark MongoDB with YCSB's core workloads
     Load(load::Args),
+    /// Replay builds against the scheduler in virtual time
+    Simulate(simulate::Args),
 }
 
 impl Command {
@@ -20,6 +23,7 @@ impl Command {
         match self {
             Self::Dsi(args) => dsi::run(args).await,
             Self::Load(args) => load::run(args).await,
+            Self::Simulate(args) => simulate::run(&args),
         }
     }
 }

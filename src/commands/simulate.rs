@@ -36,9 +36,9 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let report = simulate(&scenario, args.policy)
         .map_err(|fault| Failure::bad_input(source.locate(&fault)))?;
     match print(&report, args.json) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Failure::infrastructure(format!("cannot print the report: {error}")))
-        }
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::infrastructure(
+            format!("cannot print the report: {error}"),
+        )),
         _ => Ok(Exit::Passed),
     }
 }
@@ -51,7 +51,10 @@ struct Source {
 
 impl Source {
     fn read(path: &Path) -> Result<Self, Error> {
-        Ok(Self { file: path.display().to_string(), text: text::read(path)? })
+        Ok(Self {
+            file: path.display().to_string(),
+            text: text::read(path)?,
+        })
     }
 
     fn yaml(&self) -> Result<yaml::Node, Error> {
@@ -65,7 +68,9 @@ impl Source {
         }
         serde_json::from_str(&self.text).map_err(|error| {
             let message = error.to_string();
-            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+            let cause = message
+                .rsplit_once(" at line ")
+                .map_or(&*message, |(cause, _)| cause);
             Error::at(&self.file, error.line(), cause)
         })
     }
@@ -89,13 +94,24 @@ fn print(report: &Report, json: bool) -> io::Result<()> {
         serde_json::to_writer(&mut out, report)?;
         writeln!(out)?;
     } else {
-        writeln!(out, "{}\n{}", summary(report), lanes_table(report).trim_fmt())?;
+        writeln!(
+            out,
+            "{}\n{}",
+            summary(report),
+            lanes_table(report).trim_fmt()
+        )?;
     }
     out.flush()
 }
 
 fn summary(report: &Report) -> String {
-    let count = |status| report.builds.iter().filter(|build| build.status == status).count();
+    let count = |status| {
+        report
+            .builds
+            .iter()
+            .filter(|build| build.status == status)
+            .count()
+    };
     let mut builds = format!(
         "{} finished in {}, {:.1} an hour",
         count(BuildStatus::Finished),
@@ -104,19 +120,39 @@ fn summary(report: &Report) -> String {
     );
     for (status, words) in [
         (BuildStatus::Superseded, "superseded"),
-        (BuildStatus::Unfinished, "never finished (a paused lane, or no worker for it)"),
+        (
+            BuildStatus::Unfinished,
+            "never finished (a paused lane, or no worker for it)",
+        ),
     ] {
         if count(status) > 0 {
             builds += &format!("; {} {words}", count(status));
         }
     }
-    let waiting = report.utilisation_while_jobs_wait.map(|part| format!("; {:.1}% while jobs wait", part * 100.0));
+    let waiting = report
+        .utilisation_while_jobs_wait
+        .map(|part| format!("; {:.1}% while jobs wait", part * 100.0));
     let cost = report.cost.map(|cost| format!("; cost {cost:.2}"));
     let lines = [
         ("policy", report.policy.name().to_owned()),
         ("builds", builds),
-        ("tests", format!("{} in {} jobs, after {} cuts", report.runs.len(), report.jobs, report.cuts)),
-        ("utilisation", format!("{:.1}%{}", report.utilisation * 100.0, waiting.unwrap_or_default())),
+        (
+            "tests",
+            format!(
+                "{} in {} jobs, after {} cuts",
+                report.runs.len(),
+                report.jobs,
+                report.cuts
+            ),
+        ),
+        (
+            "utilisation",
+            format!(
+                "{:.1}%{}",
+                report.utilisation * 100.0,
+                waiting.unwrap_or_default()
+            ),
+        ),
         (
             "worker-hours",
             format!(
@@ -129,7 +165,9 @@ fn summary(report: &Report) -> String {
             ),
         ),
     ];
-    lines.map(|(label, value)| format!("{label:13} {value}\n")).concat()
+    lines
+        .map(|(label, value)| format!("{label:13} {value}\n"))
+        .concat()
 }
 
 fn lanes_table(report: &Report) -> Table {

@@ -1,4 +1,5 @@
 //! End-to-end tests: the real binary against real servers. `tests/run` provides the servers.
 
 mod load;
+mod simulate;
 mod sshd;

@@ -78,8 +78,8 @@ impl Outline {
     }
 }
 
-/// Jobs with units of unknown length go first, then long ones.
-type Urgency = Reverse<(bool, u64)>;
+/// The bits of a job's length; those of positive floats sort as the floats do.
+type Urgency = Reverse<u64>;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Build {
@@ -142,10 +142,14 @@ impl Build {
     }
 
     pub(crate) fn add_waiting(&mut self, start: u32, span: Span) {
-        // The rest of a job can be shared out later, but not its first unit, so that counts twice.
-        let work = self.timeline.work(span.all()) + self.timeline.work(span.current());
-        let length = (work + self.setup(&span).cold).to_bits();
-        let urgency = Reverse((self.timeline.unknown(span.all()) > 0, length));
+        // Long jobs go first. The longest unit counts twice, since no later cut can share it out,
+        // and one without history may be as long as the whole job.
+        let known = self.timeline.unknown(span.all()) == 0;
+        let longest = self
+            .timeline
+            .work(if known { span.current() } else { span.all() });
+        let length = self.setup(&span).cold + self.timeline.work(span.all()) + longest;
+        let urgency = Reverse(length.to_bits());
         self.waiting.insert(start, (span, urgency));
         self.by_urgency.insert((urgency, start));
     }

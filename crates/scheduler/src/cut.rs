@@ -17,6 +17,9 @@ const LEAST_GAIN: f64 = 0.05;
 /// No step counts as stuck before it has overrun by this many seconds.
 const LEAST_OVERRUN: f64 = 1.0;
 
+/// A step may well end sooner than expected by this part of its length.
+const EARLY: f64 = 0.25;
+
 /// The most jobs that are cut on the chance that they reach a unit boundary first.
 const MOST_HEDGES: usize = 32;
 
@@ -274,7 +277,9 @@ impl Scheduler {
                     .values()
                     .flat_map(|build| &build.timeline.setups)
                     .next();
-                debt -= first.map_or(0.0, |setup| setup.cold).max(LEAST_GAIN) * PAYBACK;
+                debt -= first
+                    .map_or(0.0, |setup| setup.cold * PAYBACK)
+                    .max(LEAST_GAIN);
             }
             rivals.push((!self.goes_first(index, lane.held(), shares), debt, index));
         }
@@ -326,8 +331,7 @@ fn next_boundaries(mut victims: Vec<Victim<'_>>, wanted: usize) -> Vec<Action> {
         return Vec::new();
     };
     let deadline = last.progress.boundary;
-    let might =
-        |job: &&Victim<'_>| job.progress.sure - (1.0 - SLACK) * job.progress.expected <= deadline;
+    let might = |job: &&Victim<'_>| job.progress.sure - EARLY * job.progress.expected <= deadline;
     let chosen = victims.iter().filter(might).take(wanted.max(MOST_HEDGES));
     chosen.filter_map(Victim::cut).collect()
 }

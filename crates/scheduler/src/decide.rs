@@ -39,6 +39,8 @@ impl Scheduler {
 #[derive(Default)]
 struct Hand<'a> {
     held: usize,
+    /// How many of its waiting jobs this decision releases.
+    released: usize,
     /// It can use no further worker.
     done: bool,
     /// Its builds with jobs to hand out, last first, and those jobs; found at its first turn.
@@ -177,12 +179,15 @@ impl<'a> Round<'a> {
         if self.release(index) {
             return true;
         }
-        if lane.admitted().is_some() {
-            // Its jobs will be there at the next decision; other lanes must leave it its share.
+        if self.hands[index].released < lane.jobs.waiting {
+            return false;
+        }
+        if lane.admissible().next().is_some() {
+            // The next build's jobs will be there at the next decision; others must leave them room.
             self.promise(index, None);
             return true;
         }
-        !self.scheduler.never_cut && lane.jobs.waiting == 0 && self.help_straggler(index)
+        !self.scheduler.never_cut && self.help_straggler(index)
     }
 
     fn release(&mut self, index: usize) -> bool {
@@ -201,6 +206,7 @@ impl<'a> Round<'a> {
             return false;
         };
         self.promise(index, Some((build, &span)));
+        self.hands[index].released += 1;
         let lane = self.scheduler.lanes[index].settings.name.clone();
         self.actions.push(Action::Release {
             job: build.job(start),

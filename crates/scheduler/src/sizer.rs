@@ -120,9 +120,7 @@ impl Outlook<'_> {
         let mut hosts = scheduler.hosts_promised();
         let (mut needed, mut worst_lane, mut jobs) = (0.0, 0, 0);
         for lane in active.clone() {
-            let more = self
-                .jobs(lane, &mut hosts)
-                .min(lane.cap().saturating_sub(lane.held()));
+            let more = self.jobs(lane, &mut hosts);
             let need = (self.work(lane) / self.window).min((lane.held() + more) as f64);
             let serving = pool.serving(&lane.settings.name).live;
             worst_lane = worst_lane.max((need.ceil() as usize).saturating_sub(serving));
@@ -191,23 +189,24 @@ impl Outlook<'_> {
         let planned = lane.planned.values();
         let waiting =
             planned.flat_map(|build| build.waiting().map(|(_, span)| build.setup(&span).hosts));
-        let mut jobs = 0;
-        let mut all_fit = true;
-        for needed in waiting.chain(tails.iter().map(|cut| cut.build.setup(&cut.span).hosts)) {
-            if self.scheduler.hosts_fit(*hosts, needed) {
-                *hosts += u64::from(needed);
-                jobs += 1;
-            } else {
-                all_fit = false;
-            }
-        }
-        // The hosts of a build are known only once it is planned.
-        let queued = lane.admissible().filter(|_| all_fit).map(|build| {
+        let queued = lane.admissible().flat_map(|build| {
             let least = build.outline.work(self.boot) / lane.settings.max_job.as_secs_f64();
-            (least.ceil() as usize)
-                .max(1)
-                .min(build.outline.units as usize)
+            0..(least.ceil() as u32).max(1).min(build.outline.units)
         });
-        jobs + queued.sum::<usize>()
+        // The hosts of a build are known once it is planned; until then it is like its lane's last.
+        let last = lane.planned.values().next_back();
+        let usual = last
+            .and_then(|build| build.timeline.setups.first())
+            .map_or(0, |setup| setup.hosts);
+        let cuts = tails.iter().map(|cut| cut.build.setup(&cut.span).hosts);
+        let fitting = waiting
+            .chain(cuts)
+            .chain(queued.map(|_| usual))
+            .filter(|&needed| {
+                let fits = self.scheduler.hosts_fit(*hosts, needed);
+                *hosts += if fits { u64::from(needed) } else { 0 };
+                fits
+            });
+        fitting.take(lane.cap().saturating_sub(lane.held())).count()
     }
 }

@@ -9,9 +9,9 @@ use crate::cut::PAYBACK;
 use crate::history::{BLIND_GUESS, mean_known, seconds};
 use crate::{BuildId, Cluster, ClusterKey, Event, JobId, JobState, Lane, Position, Scheduler};
 
-/// Jobs are kept this far under a build's longest unit, so that a small error in their estimates
-/// does not make them the last to finish.
-pub(crate) const SLACK: f64 = 0.8;
+/// A job under this part of its build's longest unit is unlikely to be the last to finish, even
+/// if its estimates are wrong, so nothing is gained by making it shorter.
+pub(crate) const SLACK: f64 = 0.5;
 
 /// A unit that fills more than this part of its job would end late if it did not start first.
 const CRITICAL: f64 = 0.5;

@@ -7,6 +7,10 @@ use std::time::Duration;
 use crate::history::{BLIND_GUESS, mean_known, seconds};
 use crate::{Cluster, ClusterKey, Durations, Position};
 
+/// A test that took no time, perhaps because it was skipped, may take an ordinary time now. So
+/// none counts for less than this part of the mean, and a tail of many is never taken for empty.
+const DOUBT: f64 = 0.05;
+
 /// A cluster of a plan, and the seconds that it takes to set up.
 #[derive(Clone, Debug)]
 pub(crate) struct Setup {
@@ -54,11 +58,13 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     pub(crate) fn new(positions: &[Position], groups: Vec<Cluster>) -> Self {
+        let prior = mean_known(positions.iter().map(|position| position.estimate));
+        let mean = prior.unwrap_or(BLIND_GUESS);
         let mut sum = Before::default();
         let mut before = vec![sum];
         before.extend(positions.iter().map(|position| {
             match position.estimate {
-                Some(estimate) => sum.known_seconds += seconds(estimate),
+                Some(estimate) => sum.known_seconds += seconds(estimate).max(mean * DOUBT),
                 None => sum.unknown_units += 1,
             }
             sum
@@ -71,14 +77,14 @@ impl Timeline {
             cold_samples: Durations::default(),
             warm_samples: Durations::default(),
         });
-        let prior = mean_known(positions.iter().map(|position| position.estimate));
+
         Self {
             before,
             group_at: positions.iter().map(|position| position.group).collect(),
             setups: setups.collect(),
             prior,
             learned: Default::default(),
-            guess: prior.unwrap_or(BLIND_GUESS),
+            guess: mean,
         }
     }
 

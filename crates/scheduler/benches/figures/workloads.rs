@@ -54,7 +54,13 @@ pub(crate) fn one_build(history: &Suite, tests: &Suite, workers: u32, setup_s: f
         setup_s,
         history: history.iter().cloned().collect(),
         builds: vec![ScenarioBuild::new("build", "lane", 0.0, tests.clone())],
-        ..Scenario::new(workers, vec![Lane { timeout: Duration::MAX, ..Lane::new("lane") }])
+        ..Scenario::new(
+            workers,
+            vec![Lane {
+                timeout: Duration::MAX,
+                ..Lane::new("lane")
+            }],
+        )
     }
 }
 

@@ -3,7 +3,13 @@ use perflane_scheduler::{Action, Event, JobId, JobState, Lane, WorkerState};
 use crate::fleet::{Fleet, group, secs};
 
 fn cuts(actions: Vec<Action>) -> Vec<u32> {
-    let at = |action| if let Action::Cut { at, .. } = action { Some(at) } else { None };
+    let at = |action| {
+        if let Action::Cut { at, .. } = action {
+            Some(at)
+        } else {
+            None
+        }
+    };
     actions.into_iter().filter_map(at).collect()
 }
 
@@ -36,15 +42,31 @@ fn a_straggler_is_helped_only_if_that_saves_more_than_the_set_up() {
 #[test]
 fn set_up_times_are_learned_cold_and_warm() {
     let mut fleet = one_job(0.0);
-    fleet.observe(Event::SetUp { build: "long".into(), cluster: "c".into(), took: secs(200.0) });
+    fleet.observe(Event::SetUp {
+        build: "long".into(),
+        cluster: "c".into(),
+        took: secs(200.0),
+    });
     fleet.add_worker("helper", None);
     assert_eq!(fleet.settle(), []);
 
     fleet.announce("helper", WorkerState::Idle, Some("c".into()));
     fleet.settle();
-    let id = JobId { build: "long".into(), start: 5 };
-    let state = JobState::Claimed { worker: "helper".into(), since: fleet.now, setting_up: true };
-    fleet.observe(Event::Job { id: id.clone(), next: 5, end: 10, state });
+    let id = JobId {
+        build: "long".into(),
+        start: 5,
+    };
+    let state = JobState::Claimed {
+        worker: "helper".into(),
+        since: fleet.now,
+        setting_up: true,
+    };
+    fleet.observe(Event::Job {
+        id: id.clone(),
+        next: 5,
+        end: 10,
+        state,
+    });
     fleet.pass(60.0);
     fleet.claim(&id, "helper");
     fleet.add_worker("second", None);
@@ -57,7 +79,7 @@ fn a_hung_test_holds_only_its_own_worker_even_behind_a_backlog() {
     let mut fleet = one_job(5.0);
     fleet.submit_times("next", "a", &[2000.0; 5]);
     fleet.pass(100.0);
-    assert_eq!(cuts(fleet.run()), []);
+    assert!(cuts(fleet.run()).is_empty());
     fleet.add_worker("free", None);
     assert_eq!(cuts(fleet.settle()), [1]);
     assert_eq!(fleet.released(), ["long"]);
@@ -82,7 +104,7 @@ fn no_job_is_cut_for_a_lane_that_its_worker_would_not_serve() {
     fleet.submit_times("long", "a", &[10.0; 10]);
     fleet.run();
     fleet.submit_times("rare", "b", &[10.0]);
-    assert_eq!(cuts(fleet.run()), []);
+    assert!(cuts(fleet.run()).is_empty());
 }
 
 #[test]

@@ -16,7 +16,12 @@ pub(crate) fn secs(seconds: f64) -> Duration {
 /// Units that need one host; a negative time is unknown.
 pub(crate) fn group(cluster: &str, setup: f64, times: &[f64]) -> Group {
     let estimates = times.iter().map(|&time| (time >= 0.0).then(|| secs(time)));
-    Group { cluster: cluster.into(), setup: Some(secs(setup)), hosts: 1, units: (0..).zip(estimates).collect() }
+    Group {
+        cluster: cluster.into(),
+        setup: Some(secs(setup)),
+        hosts: 1,
+        units: (0..).zip(estimates).collect(),
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -87,11 +92,22 @@ impl Fleet {
 
     pub(crate) fn announce(&mut self, id: &str, state: WorkerState, warm: Option<ClusterKey>) {
         let only = self.workers[id].only.clone();
-        self.observe(Event::Worker { id: id.into(), only, permanent: false, warm, state });
+        self.observe(Event::Worker {
+            id: id.into(),
+            only,
+            permanent: false,
+            warm,
+            state,
+        });
     }
 
     pub(crate) fn submit(&mut self, id: &str, lane: &str, groups: Vec<Group>) {
-        let estimates = || groups.iter().flat_map(|group| &group.units).map(|unit| unit.1);
+        let estimates = || {
+            groups
+                .iter()
+                .flat_map(|group| &group.units)
+                .map(|unit| unit.1)
+        };
         self.observe(Event::Build {
             id: id.into(),
             lane: lane.into(),
@@ -102,7 +118,13 @@ impl Fleet {
             unknown: estimates().filter(Option::is_none).count() as u32,
             longest: estimates().flatten().max().unwrap_or_default(),
         });
-        let build = Build { lane: lane.into(), groups, plan: Plan::default(), ran: Vec::new(), finished: false };
+        let build = Build {
+            lane: lane.into(),
+            groups,
+            plan: Plan::default(),
+            ran: Vec::new(),
+            finished: false,
+        };
         self.builds.insert(id.into(), build);
     }
 
@@ -113,11 +135,22 @@ impl Fleet {
 
     fn write(&mut self, id: &JobId, job: Job) {
         self.jobs.insert(id.clone(), job.clone());
-        self.observe(Event::Job { id: id.clone(), next: job.next, end: job.end, state: job.state });
+        self.observe(Event::Job {
+            id: id.clone(),
+            next: job.next,
+            end: job.end,
+            state: job.state,
+        });
     }
 
     fn set_state(&mut self, id: &JobId, state: JobState) {
-        self.write(id, Job { state, ..self.jobs[id] });
+        self.write(
+            id,
+            Job {
+                state,
+                ..self.jobs[id]
+            },
+        );
     }
 
     /// Applies proposals until there are none, and returns them all.
@@ -130,7 +163,11 @@ impl Fleet {
             }
             actions.iter().for_each(|action| self.apply(action));
             all.extend(actions);
-            assert!(all.len() < 10_000, "the scheduler never comes to rest: {:?}", all.last());
+            assert!(
+                all.len() < 10_000,
+                "the scheduler never comes to rest: {:?}",
+                all.last()
+            );
         }
     }
 
@@ -140,8 +177,18 @@ impl Fleet {
                 let plan = self.scheduler.split(id, &self.builds[id].groups);
                 self.observe(plan.events(id).remove(0));
                 for range in &plan.jobs {
-                    let job = Job { next: range.start, end: range.end, state: JobState::Waiting };
-                    self.write(&JobId { build: id.clone(), start: range.start }, job);
+                    let job = Job {
+                        next: range.start,
+                        end: range.end,
+                        state: JobState::Waiting,
+                    };
+                    self.write(
+                        &JobId {
+                            build: id.clone(),
+                            start: range.start,
+                        },
+                        job,
+                    );
                 }
                 self.builds.get_mut(id).unwrap().plan = plan;
             }
@@ -157,9 +204,19 @@ impl Fleet {
             Action::Cut { job: id, at } => {
                 let job = self.jobs[id].clone();
                 assert!(job.next < *at && *at < job.end, "{action:?} of {job:?}");
-                let tail = Job { next: *at, end: job.end, state: JobState::Waiting };
+                let tail = Job {
+                    next: *at,
+                    end: job.end,
+                    state: JobState::Waiting,
+                };
                 self.write(id, Job { end: *at, ..job });
-                self.write(&JobId { build: id.build.clone(), start: *at }, tail);
+                self.write(
+                    &JobId {
+                        build: id.build.clone(),
+                        start: *at,
+                    },
+                    tail,
+                );
             }
             Action::Finish(id) => {
                 assert!(self.jobs.keys().all(|job| job.build != *id));
@@ -170,17 +227,31 @@ impl Fleet {
     }
 
     pub(crate) fn in_state(&self, state: &JobState) -> Vec<JobId> {
-        self.jobs.iter().filter(|(_, job)| job.state == *state).map(|(id, _)| id.clone()).collect()
+        self.jobs
+            .iter()
+            .filter(|(_, job)| job.state == *state)
+            .map(|(id, _)| id.clone())
+            .collect()
     }
 
     /// The build of each released job.
     pub(crate) fn released(&self) -> Vec<String> {
-        self.in_state(&JobState::Released).into_iter().map(|job| job.build.0).collect()
+        self.in_state(&JobState::Released)
+            .into_iter()
+            .map(|job| job.build.0)
+            .collect()
     }
 
     pub(crate) fn claim(&mut self, job: &JobId, worker: &str) {
         self.workers.get_mut(worker).unwrap().job = Some(job.clone());
-        self.set_state(job, JobState::Claimed { worker: worker.into(), since: self.now, setting_up: false });
+        self.set_state(
+            job,
+            JobState::Claimed {
+                worker: worker.into(),
+                since: self.now,
+                setting_up: false,
+            },
+        );
         self.announce(worker, WorkerState::Busy, None);
     }
 
@@ -189,8 +260,14 @@ impl Fleet {
         let mut all = self.settle();
         while let Some(job) = self.in_state(&JobState::Released).pop() {
             let lane = &self.builds[&job.build].lane;
-            let worker = self.workers.iter().find(|(_, worker)| worker.is_free_for(lane));
-            let worker = worker.expect("a job was released that nobody can take").0.clone();
+            let worker = self
+                .workers
+                .iter()
+                .find(|(_, worker)| worker.is_free_for(lane));
+            let worker = worker
+                .expect("a job was released that nobody can take")
+                .0
+                .clone();
             self.claim(&job, worker.as_str());
             all.extend(self.settle());
         }
@@ -230,12 +307,19 @@ impl Fleet {
 
     /// How many jobs of a lane are released or claimed.
     pub(crate) fn held(&self, lane: &str) -> usize {
-        let held = self.jobs.iter().filter(|(_, job)| job.state != JobState::Waiting);
-        held.filter(|(id, _)| self.builds[&id.build].lane.as_str() == lane).count()
+        let held = self
+            .jobs
+            .iter()
+            .filter(|(_, job)| job.state != JobState::Waiting);
+        held.filter(|(id, _)| self.builds[&id.build].lane.as_str() == lane)
+            .count()
     }
 
     pub(crate) fn explain(&self, build: &str) -> BuildOverview {
         let builds = self.scheduler.explain(self.now).builds;
-        builds.into_iter().find(|overview| overview.id.as_str() == build).unwrap()
+        builds
+            .into_iter()
+            .find(|overview| overview.id.as_str() == build)
+            .unwrap()
     }
 }

@@ -18,7 +18,11 @@ fn lanes() -> impl Strategy<Value = Vec<Lane>> {
         let lanes = LANES.into_iter().zip(lanes);
         let lanes = lanes.map(|(name, (weight, serial, max_workers, max_job))| Lane {
             weight: weight.into(),
-            admission: if serial { Admission::Serial } else { Admission::Overlap },
+            admission: if serial {
+                Admission::Serial
+            } else {
+                Admission::Overlap
+            },
             max_workers,
             max_job: secs(max_job),
             ..Lane::new(name)
@@ -36,7 +40,10 @@ fn groups() -> impl Strategy<Value = Vec<Group>> {
     vec((0..3u32, 0.0..30.0, vec(time(), 0..12)), 0..3).prop_map(|groups| {
         let mut first = 0;
         let groups = groups.into_iter().map(|(hosts, setup, times)| {
-            let mut group = Group { hosts, ..group(&hosts.to_string(), setup, &times) };
+            let mut group = Group {
+                hosts,
+                ..group(&hosts.to_string(), setup, &times)
+            };
             group.units.iter_mut().for_each(|unit| unit.0 += first);
             first += times.len() as u32;
             group
@@ -82,7 +89,10 @@ fn take(fleet: &mut Fleet, name: &str, step: Step) -> Option<()> {
         Step::Claim(job, worker) => {
             let job = pick(fleet.in_state(&JobState::Released), job)?;
             let lane = &fleet.builds[&job.build].lane;
-            let free = fleet.workers.iter().filter(|(_, worker)| worker.is_free_for(lane));
+            let free = fleet
+                .workers
+                .iter()
+                .filter(|(_, worker)| worker.is_free_for(lane));
             let worker = pick(free.map(|(id, _)| id.clone()), worker).expect("nobody can take it");
             fleet.claim(&job, worker.as_str());
         }
@@ -91,13 +101,20 @@ fn take(fleet: &mut Fleet, name: &str, step: Step) -> Option<()> {
 }
 
 fn each_unit_is_in_one_job_and_no_job_is_empty(fleet: &Fleet) {
-    for (id, build) in fleet.builds.iter().filter(|(_, b)| b.finished || !b.plan.order.is_empty()) {
+    for (id, build) in fleet
+        .builds
+        .iter()
+        .filter(|(_, b)| b.finished || !b.plan.order.is_empty())
+    {
         let mut units = build.ran.clone();
         for (job_id, job) in fleet.jobs.iter().filter(|(job, _)| job.build == *id) {
             assert!(job.next < job.end);
             let own = &build.plan.order[job.next as usize..job.end as usize];
             let group = &fleet.cluster(job_id).units;
-            assert!(own.iter().all(|unit| group.iter().any(|member| member.0 == *unit)));
+            assert!(
+                own.iter()
+                    .all(|unit| group.iter().any(|member| member.0 == *unit))
+            );
             units.extend(own);
         }
         units.sort_unstable();
@@ -110,10 +127,15 @@ fn caps_are_kept(fleet: &Fleet, lanes: &[Lane], max_hosts: Option<u32>) {
     for lane in lanes {
         assert!(fleet.held(lane.name.as_str()) <= lane.max_workers.unwrap_or(u32::MAX) as usize);
         let builds = fleet.jobs.keys().map(|job| &job.build);
-        let open: BTreeSet<_> = builds.filter(|&id| fleet.builds[id].lane == lane.name).collect();
+        let open: BTreeSet<_> = builds
+            .filter(|&id| fleet.builds[id].lane == lane.name)
+            .collect();
         assert!(lane.admission == Admission::Overlap || open.len() <= 1);
     }
-    let held = fleet.jobs.iter().filter(|(_, job)| job.state != JobState::Waiting);
+    let held = fleet
+        .jobs
+        .iter()
+        .filter(|(_, job)| job.state != JobState::Waiting);
     let hosts: u32 = held.map(|(id, _)| fleet.cluster(id).hosts).sum();
     assert!(hosts <= max_hosts.unwrap_or(u32::MAX));
 }
@@ -121,12 +143,23 @@ fn caps_are_kept(fleet: &Fleet, lanes: &[Lane], max_hosts: Option<u32>) {
 fn no_worker_idles_while_a_job_it_could_take_waits(fleet: &Fleet, lanes: &[Lane]) {
     let open = |lane: &&Lane| lane.max_workers != Some(fleet.held(lane.name.as_str()) as u32);
     for lane in lanes.iter().filter(open) {
-        let own = fleet.builds.values().filter(|build| build.lane == lane.name && !build.finished);
+        let own = fleet
+            .builds
+            .values()
+            .filter(|build| build.lane == lane.name && !build.finished);
         let unplanned = own.filter(|build| build.plan.order.is_empty()).count() > 0;
         let waiting = fleet.in_state(&JobState::Waiting);
-        let waits = waiting.iter().any(|job| fleet.builds[&job.build].lane == lane.name)
+        let waits = waiting
+            .iter()
+            .any(|job| fleet.builds[&job.build].lane == lane.name)
             || (unplanned && lane.admission == Admission::Overlap);
-        assert!(!(waits && fleet.workers.values().any(|worker| worker.is_free_for(&lane.name))));
+        assert!(
+            !(waits
+                && fleet
+                    .workers
+                    .values()
+                    .any(|worker| worker.is_free_for(&lane.name)))
+        );
     }
 }
 

@@ -1,4 +1,6 @@
-use perflane_scheduler::{Action, Admission, Event, Group, JobState, Lane, Sizing, Wait, WorkerState};
+use perflane_scheduler::{
+    Action, Admission, Event, Group, JobState, Lane, Sizing, Wait, WorkerState,
+};
 
 use crate::fleet::{Fleet, group, secs};
 
@@ -23,7 +25,16 @@ fn one_turn(fleet: &mut Fleet, seconds: f64) -> String {
 
 #[test]
 fn an_idle_lanes_new_build_gets_the_next_free_worker() {
-    let mut fleet = Fleet::new(&[Lane { weight: 100.0, ..Lane::new("a") }, Lane::new("b")], 2);
+    let mut fleet = Fleet::new(
+        &[
+            Lane {
+                weight: 100.0,
+                ..Lane::new("a")
+            },
+            Lane::new("b"),
+        ],
+        2,
+    );
     flood(&mut fleet, "a", 7);
     fleet.run();
     fleet.pass(5.0);
@@ -39,7 +50,10 @@ fn with_one_worker_lanes_alternate_despite_noise() {
     flood(&mut fleet, "a", 4);
     flood(&mut fleet, "b", 4);
     let times = [10.0, 10.4, 9.7, 10.1, 10.3, 9.6, 10.0, 10.0];
-    assert_eq!(times.map(|time| one_turn(&mut fleet, time)).concat(), "abababab");
+    assert_eq!(
+        times.map(|time| one_turn(&mut fleet, time)).concat(),
+        "abababab"
+    );
 }
 
 #[test]
@@ -62,7 +76,16 @@ fn lanes_that_keep_emptying_cannot_starve_a_backlogged_one() {
 
 #[test]
 fn small_builds_get_their_lanes_share_of_an_idle_pool() {
-    let mut fleet = Fleet::new(&[Lane { weight: 3.0, ..Lane::new("a") }, Lane::new("b")], 8);
+    let mut fleet = Fleet::new(
+        &[
+            Lane {
+                weight: 3.0,
+                ..Lane::new("a")
+            },
+            Lane::new("b"),
+        ],
+        8,
+    );
     flood(&mut fleet, "a", 10);
     fleet.submit_times("wide", "b", &[10.0; 100]);
     fleet.settle();
@@ -72,7 +95,13 @@ fn small_builds_get_their_lanes_share_of_an_idle_pool() {
 #[test]
 fn a_serial_lane_waits_for_the_previous_build_and_an_overlapping_one_does_not() {
     for (admission, held) in [(Admission::Serial, 1), (Admission::Overlap, 2)] {
-        let mut fleet = Fleet::new(&[Lane { admission, ..Lane::new("a") }], 4);
+        let mut fleet = Fleet::new(
+            &[Lane {
+                admission,
+                ..Lane::new("a")
+            }],
+            4,
+        );
         flood(&mut fleet, "a", 2);
         fleet.run();
         assert_eq!(fleet.held("a"), held);
@@ -86,7 +115,13 @@ fn pausing_withdraws_releases_and_leaves_running_jobs_alone() {
     fleet.settle();
     let jobs = fleet.in_state(&JobState::Released);
     fleet.claim(&jobs[0], "w0");
-    fleet.configure(&[Lane { paused: true, ..Lane::new("a") }], Sizing::default());
+    fleet.configure(
+        &[Lane {
+            paused: true,
+            ..Lane::new("a")
+        }],
+        Sizing::default(),
+    );
     assert_eq!(fleet.settle(), [Action::Withdraw(jobs[1].clone())]);
     assert_eq!(fleet.explain("b").waits, Some(Wait::Paused));
     assert_eq!(fleet.explain("b").finishes_at, None);
@@ -94,7 +129,13 @@ fn pausing_withdraws_releases_and_leaves_running_jobs_alone() {
 
 #[test]
 fn a_removed_lane_drains() {
-    let mut fleet = Fleet::new(&[Lane { paused: true, ..Lane::new("a") }], 1);
+    let mut fleet = Fleet::new(
+        &[Lane {
+            paused: true,
+            ..Lane::new("a")
+        }],
+        1,
+    );
     flood(&mut fleet, "a", 1);
     fleet.configure(&[Lane::new("b")], Sizing::default());
     fleet.settle();
@@ -141,7 +182,14 @@ fn a_worker_that_a_job_names_is_not_free_whatever_its_record_says() {
 fn a_job_that_fits_the_warm_worker_goes_first() {
     let mut fleet = Fleet::new(&[Lane::new("a")], 1);
     fleet.announce("w0", WorkerState::Idle, Some("small".into()));
-    fleet.submit("b", "a", vec![group("large", 60.0, &[900.0]), group("small", 60.0, &[10.0])]);
+    fleet.submit(
+        "b",
+        "a",
+        vec![
+            group("large", 60.0, &[900.0]),
+            group("small", 60.0, &[10.0]),
+        ],
+    );
     fleet.settle();
     let job = fleet.in_state(&JobState::Released).remove(0);
     assert_eq!(fleet.cluster(&job).cluster.as_str(), "small");
@@ -150,14 +198,33 @@ fn a_job_that_fits_the_warm_worker_goes_first() {
 #[test]
 fn small_clusters_cannot_keep_a_large_one_from_its_hosts() {
     let mut fleet = Fleet::new(&two_lanes(), 8);
-    fleet.configure(&two_lanes(), Sizing { max_hosts: Some(3), ..Sizing::default() });
+    fleet.configure(
+        &two_lanes(),
+        Sizing {
+            max_hosts: Some(3),
+            ..Sizing::default()
+        },
+    );
     flood(&mut fleet, "a", 10);
     fleet.run();
     assert_eq!(fleet.held("a"), 3);
-    fleet.submit("large", "b", vec![Group { hosts: 3, ..group("c", 0.0, &[10.0]) }]);
+    fleet.submit(
+        "large",
+        "b",
+        vec![Group {
+            hosts: 3,
+            ..group("c", 0.0, &[10.0])
+        }],
+    );
     for worker in ["w0", "w1", "w2"] {
         fleet.run();
-        assert_eq!(fleet.explain("large").waits, Some(Wait::Hosts { needed: 3, max_hosts: 3 }));
+        assert_eq!(
+            fleet.explain("large").waits,
+            Some(Wait::Hosts {
+                needed: 3,
+                max_hosts: 3
+            })
+        );
         fleet.finish_unit(worker);
     }
     fleet.settle();
@@ -166,8 +233,14 @@ fn small_clusters_cannot_keep_a_large_one_from_its_hosts() {
 
 #[test]
 fn a_waiting_build_shows_its_position_reason_and_end() {
-    let serial = Lane { admission: Admission::Serial, ..Lane::new("a") };
-    let capped = Lane { max_workers: Some(1), ..Lane::new("b") };
+    let serial = Lane {
+        admission: Admission::Serial,
+        ..Lane::new("a")
+    };
+    let capped = Lane {
+        max_workers: Some(1),
+        ..Lane::new("b")
+    };
     let mut fleet = Fleet::new(&[serial, capped, Lane::new("c")], 2);
     flood(&mut fleet, "a", 3);
     flood(&mut fleet, "b", 3);
@@ -181,7 +254,10 @@ fn a_waiting_build_shows_its_position_reason_and_end() {
     assert_eq!(waits("b2"), Some(Wait::Behind { build: "b1".into() }));
     assert_eq!(waits("c0"), Some(Wait::WorkersBusy));
     assert_eq!(fleet.explain("a2").position, 3);
-    assert_eq!(fleet.explain("a2").finishes_at, Some(fleet.now + secs(35.0)));
+    assert_eq!(
+        fleet.explain("a2").finishes_at,
+        Some(fleet.now + secs(35.0))
+    );
 }
 
 #[test]
@@ -193,7 +269,10 @@ fn the_overview_shows_what_each_lane_has_had() {
     fleet.pass(4.0);
     let overview = fleet.scheduler.explain(fleet.now);
     let (a, b) = (&overview.lanes[0], &overview.lanes[1]);
-    assert_eq!((a.recent_share, a.entitled_share, a.wait_median_s), (1.0, 0.5, Some(4.0)));
+    assert_eq!(
+        (a.recent_share, a.entitled_share, a.wait_median_s),
+        (1.0, 0.5, Some(4.0))
+    );
     assert_eq!((b.recent_share, b.idle_s), (0.0, 8.0));
     assert!((overview.pool.utilisation - 0.25).abs() < 0.01);
 }
@@ -201,7 +280,10 @@ fn the_overview_shows_what_each_lane_has_had() {
 #[test]
 fn lanes_that_cannot_work_are_refused() {
     let check = |json| Lane::check_all(&serde_json::from_str::<Vec<Lane>>(json).unwrap());
-    assert_eq!(check(r#"[{"name": "a", "max_job": "1h30m", "timeout": 90}]"#), Ok(()));
+    assert_eq!(
+        check(r#"[{"name": "a", "max_job": "1h30m", "timeout": 90}]"#),
+        Ok(())
+    );
     for (json, key) in [
         ("[]", "lanes"),
         (r#"[{"name": "a b"}]"#, "name"),
