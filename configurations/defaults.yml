@@ -118,6 +118,7 @@ mongodb_setup:
 test_control:
   task_name: default_task_name
   test_delay_seconds: 0
+  numactl_prefix_for_workload_client: ${infrastructure_provisioning.numactl_prefix}
   timeouts:
     no_output_ms: 5400000
   between_tests:

@@ -7,7 +7,7 @@ run:
   - id: load
     type: load
     cmd: >-
-      perflane load load mongodb -s -threads 8
+      perflane load load mongodb -s -threads 8 -p batchsize=100
       -p "mongodb.url=$PERFLANE_MONGODB_URL" -p mongodb.database=ycsb -p recordcount=${test_control.records}
     skip_validate: true
 

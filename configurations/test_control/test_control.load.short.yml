@@ -12,6 +12,7 @@ run:
     config_filename: workload.properties
     workload_config: |
       ${test_control.properties}
+      batchsize=50
     skip_validate: true
 
   - id: read50_update50

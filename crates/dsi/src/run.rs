@@ -215,6 +215,25 @@ impl Config {
         Ok(self.read_opt(path)?.unwrap_or(false))
     }
 
+    /// Refuses a key of the map at `path` that is one slip away from a `known` one. Other unknown
+    /// keys are allowed, since files keep values there for references to use.
+    pub(crate) fn refuse_misspellings(&self, path: &str, known: &[&str]) -> Result<()> {
+        for key in self
+            .keys(path)?
+            .iter()
+            .filter(|key| !known.contains(&key.as_str()))
+        {
+            let near = |name: &&&str| name.len() > 4 && strsim::damerau_levenshtein(key, name) == 1;
+            if let Some(name) = known.iter().find(near) {
+                return Err(self.refuse(
+                    &format!("{path}.{key}"),
+                    format!("unknown key; did you mean `{name}`?"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn refuse(&self, path: &str, cause: impl Display) -> Error {
         self.error(path, cause).into()
     }

@@ -1,5 +1,8 @@
 //! One DSI task on a cluster, from `workload_setup` to `analysis`.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::Path;
 use std::time::Duration;
 

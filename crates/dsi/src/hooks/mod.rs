@@ -228,7 +228,10 @@ pub(crate) fn check(run: &Run, path: &str) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn check_module(run: &Run, module: &str) -> Result<()> {
+/// Checks the hooks of `module`, and the spelling of their names and of its other `keys`.
+pub(crate) fn check_module(run: &Run, module: &str, keys: &[&str]) -> Result<()> {
+    run.config
+        .refuse_misspellings(module, &[keys, &MODULE_HOOKS].concat())?;
     run.config.check_ids(module)?;
     MODULE_HOOKS
         .iter()

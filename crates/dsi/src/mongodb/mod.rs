@@ -31,12 +31,31 @@ use crate::host::Host;
 use crate::run::Run;
 
 const MODULE: &str = "mongodb_setup";
+const KEYS: [&str; 14] = [
+    "topology",
+    "mongod_config_file",
+    "mongos_config_file",
+    "configsvr_config_file",
+    "rs_conf",
+    "mongodb_binary_archive",
+    "mongo_dir",
+    "journal_dir",
+    "clean_db_dir",
+    "clean_logs",
+    "authentication",
+    "shutdown_options",
+    "timeouts",
+    "validate",
+];
 
 /// Installs the binaries and starts every deployment of the topology.
 pub(crate) async fn set_up(run: &Run) -> Result<()> {
     let run = &run.save_out(MODULE, "servers", Node::null())?;
     let topology = Topology::read(run)?;
-    hooks::check_module(run, MODULE)?;
+    hooks::check_module(run, MODULE, &KEYS)?;
+    let login = ["enabled", "enforce", "username", "password"];
+    run.config
+        .refuse_misspellings("mongodb_setup.authentication", &login)?;
     let servers = topology.servers();
     try_join_all(servers.iter().map(|server| server.kill(run))).await?;
     install::install(run, &servers).await?;

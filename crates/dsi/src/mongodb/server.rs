@@ -14,6 +14,18 @@ use crate::run::Run;
 /// The file that `authentication.enforce` gives to every server.
 pub(super) const KEY_FILE: &str = ".perflane/cluster.key";
 
+const KEYS: [&str; 9] = [
+    "public_ip",
+    "private_ip",
+    "config_file",
+    "rs_conf_member",
+    "detached",
+    "mongo_dir",
+    "mongodb_binary_archive",
+    "clean_db_dir",
+    "clean_logs",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Mongod,
@@ -71,6 +83,7 @@ pub(super) struct Server {
 impl Server {
     pub(super) fn read(run: &Run, path: &str, role: Role, outer: &[String]) -> Result<Self> {
         let config = &run.config;
+        config.refuse_misspellings(path, &KEYS)?;
         let key = |name: &str| format!("{path}.{name}");
         let inherited = |name: &str| -> Result<String> {
             let own = config.find(&key(name))?.is_some();

@@ -6,6 +6,16 @@ use super::server::{Role, Server};
 use crate::error::Result;
 use crate::run::Run;
 
+const KEYS: [&str; 8] = [
+    "cluster_type",
+    "mongod",
+    "mongos",
+    "configsvr",
+    "configsvr_type",
+    "shard",
+    "rs_conf",
+    "disable_balancer",
+];
 const CONFIG_SET: &str = "configSvrRS";
 
 pub(super) struct ReplicaSet {
@@ -144,6 +154,7 @@ impl Reader<'_> {
     /// `outer` holds the ids of what this deployment is part of.
     fn deployment(&mut self, path: &str, outer: &[String]) -> Result<Deployment> {
         let config = &self.run.config;
+        config.refuse_misspellings(path, &KEYS)?;
         let type_path = format!("{path}.cluster_type");
         let id: Option<String> = config.read_opt(&format!("{path}.id"))?;
         let ids: Vec<_> = outer.iter().cloned().chain(id.clone()).collect();

@@ -58,22 +58,7 @@ impl Entry {
     fn read(run: &Run, path: String, id: String) -> Result<Self> {
         let config = &run.config;
         results::check_type(config, &path)?;
-        for key in config
-            .keys(&path)?
-            .iter()
-            .filter(|key| !KEYS.contains(&key.as_str()))
-        {
-            // Other keys are allowed, as references may point to them; near misses are not.
-            if let Some(known) = KEYS
-                .iter()
-                .find(|known| known.len() > 4 && strsim::damerau_levenshtein(key, known) == 1)
-            {
-                return Err(config.refuse(
-                    &format!("{path}.{key}"),
-                    format!("unknown key; did you mean `{known}`?"),
-                ));
-            }
-        }
+        config.refuse_misspellings(&path, &KEYS)?;
         if !config.keys(&path)?.iter().any(|key| key == "cmd") {
             return Err(config.refuse(&path, "a `run` entry needs a `cmd`"));
         }

@@ -21,13 +21,21 @@ use crate::transcript::Transcript;
 use crate::{hooks, mongodb, results, workload_setup};
 
 const MODULE: &str = "test_control";
+const KEYS: [&str; 6] = [
+    "task_name",
+    "timeouts",
+    "test_delay_seconds",
+    "dsisocket",
+    "output_file",
+    "jstests_dir",
+];
 /// How long hooks and the fetching of evidence may go on after a cancellation or a timeout.
 pub(crate) const GRACE: Duration = Duration::from_secs(30);
 
 /// Runs the tests and adds their results to `tests`. A test that fails is a result, not an error.
 pub(crate) async fn run(run: &Run, tests: &mut Vec<TestResult>) -> Result<()> {
     let entries = Entry::read_all(run)?;
-    hooks::check_module(run, MODULE)?;
+    hooks::check_module(run, MODULE, &KEYS)?;
     set_earlier_results_aside(run)?;
     let mut exit_codes = Node::empty_map();
     run.save_out(MODULE, "exit_codes", exit_codes.clone())?;
