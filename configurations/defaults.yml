@@ -89,7 +89,8 @@ mongodb_setup:
       "True": ${mongodb_setup.authentication.username}:${mongodb_setup.authentication.password}@
       "False": ""
 
-  shutdown_options: {force: true, timeoutSecs: 30}
+  # Since MongoDB 5.0 a member of a set idles for all of timeoutSecs before it stops.
+  shutdown_options: {force: true, timeoutSecs: 1}
   timeouts:
     shutdown_ms: 540000
     sigterm_ms: 60000

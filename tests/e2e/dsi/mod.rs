@@ -84,14 +84,7 @@ impl Task {
 
     /// The live processes that work in this directory or in one of its local hosts.
     fn processes(&self) -> usize {
-        let here = |entry: &fs::DirEntry| {
-            fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(self.0.path()))
-        };
-        fs::read_dir("/proc")
-            .unwrap()
-            .flatten()
-            .filter(here)
-            .count()
+        processes_in(self.0.path())
     }
 }
 
@@ -164,4 +157,18 @@ fn files_under(dir: &Path) -> Vec<PathBuf> {
             }
         })
         .collect()
+}
+
+/// How many live processes work under `dir` or, like a server that has forked, were given a file there.
+fn processes_in(dir: &Path) -> usize {
+    let here = |entry: &fs::DirEntry| {
+        let arguments = fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default();
+        arguments.contains(&format!("--config={}/", dir.display()))
+            || fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(dir))
+    };
+    fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter(here)
+        .count()
 }

@@ -13,7 +13,9 @@ fn passes(groups: &[(&str, usize)], modules: &str) -> Option<(Task, Value)> {
         "infrastructure_provisioning:\n  provider: static\n  numactl_prefix: ''\n  {hosts}\n{modules}"
     ));
     let results = task.all(0);
-    wait_until("no process is left", || sshd.processes_at_home().is_empty());
+    wait_until("no process is left", || {
+        processes_in(sshd.home(0).parent().unwrap()) == 0
+    });
     Some((task, results))
 }
 

@@ -42,6 +42,11 @@ pub fn ready_for_local(dir: &Path) -> Result<PathBuf, ConfigError> {
             .map_err(|error| ConfigError::write(&aside, error))?;
     }
     overrides.set("infrastructure_provisioning.provider", "local");
+    // This hook prepares a machine of the fleet, and this one is not to be tuned.
+    overrides.set(
+        "infrastructure_provisioning.post_provisioning",
+        Node::null(),
+    );
     config::write_file(&path, overrides.to_yaml().as_bytes())?;
     Ok(aside)
 }
