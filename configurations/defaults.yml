@@ -29,6 +29,16 @@ infrastructure_provisioning:
     tags:
       owner: perflane
       expire-on-delta: 2  # hours
+  tune: false  # whether static hosts may be changed
+  ssh:
+    user: ${infrastructure_provisioning.tfvars.ssh_user}
+    port: 22
+    key_file: ${infrastructure_provisioning.tfvars.ssh_key_file}
+    known_hosts: ~/.ssh/known_hosts
+    accept_new_keys: false
+    forward_agent: true
+    timeout_ms: 60000
+    wait_ms: 3600000  # for a static host that another cluster has
   local:
     allow_sudo: false
   timeouts:
@@ -49,6 +59,41 @@ infrastructure_provisioning:
 workload_setup:
   shell: []
   load: []
+
+system_setup:
+  read_ahead: ${infrastructure_provisioning.read_ahead}
+  limits: {nofile: 65535, nproc: 65535, core: unlimited}
+  core_pattern: data/logs/core.%e.%p.%h.%t
+  transparent_hugepages: never
+  hyperthreading: false
+  timeout_ms: 7200000  # for each step; warming a volume takes longest
+  # Beneath the other keys, and only on hosts that perflane launched.
+  ec2:
+    packages:
+      update: true
+      remove: [iptables]
+      install: [git, sysstat, dstat, perf, fio, numactl, /usr/sbin/tc, xfsprogs, python3-pip,
+                cyrus-sasl, cyrus-sasl-gssapi, cyrus-sasl-plain, openldap, net-snmp]
+    disks:
+      - &instance_store
+        mount: /media/ephemeral0
+        devices: [/dev/xvdc, /dev/xvdd, /dev/disk/by-id/nvme-Amazon_EC2_NVMe_Instance_Storage_*]
+        filesystem: xfs
+        options: noatime
+        optional: true
+        wipe: true
+      - {<<: *instance_store, mount: /media/ephemeral1}
+      - &volume
+        mount: /media/ebs
+        devices: [/dev/sde, /dev/xvde]
+        filesystem: xfs
+        options: noatime
+        optional: true
+        warm: true
+      - {<<: *volume, mount: /media/ebs2, devices: [/dev/sdf, /dev/xvdf]}
+    data_dir:
+      path: /data
+      mounts: [/media/ebs, /media/ephemeral0]
 
 mongodb_setup:
   mongo_dir: mongodb
@@ -97,6 +142,8 @@ mongodb_setup:
     startup_ms: 1800000  # recovery after a crash can be long
     election_ms: 120000
     catch_up_ms: 1800000
+    atlas_ms: 2000000
+    atlas_poll_ms: 10000
 
   # What tests need to know about the cluster. Each set-up corrects the keys that differ for it.
   meta:

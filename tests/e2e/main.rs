@@ -4,3 +4,4 @@ mod dsi;
 mod load;
 mod simulate;
 mod sshd;
+mod static_hosts;

@@ -182,7 +182,11 @@ impl Sshd {
             .collect();
         let at_home = |id: &i32| {
             let directory = fs::read_link(format!("/proc/{id}/cwd")).unwrap_or_default();
-            homes.iter().any(|home| directory.starts_with(home))
+            // A server that forks moves to /, but its arguments still name its files.
+            let arguments = fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default();
+            homes.iter().any(|home| {
+                directory.starts_with(home) || arguments.contains(home.to_str().unwrap())
+            })
         };
         processes().filter(at_home).map(Pid::from_raw).collect()
     }

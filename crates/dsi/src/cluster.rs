@@ -22,7 +22,7 @@ use crate::provider::{Address, Inventory, Kind, Site};
 use crate::redact::Redactor;
 use crate::run::{Run, write_file};
 use crate::stage::Stage;
-use crate::{hooks, system_setup};
+use crate::{atlas, system_setup};
 
 const MODULE: &str = "infrastructure_provisioning";
 const RECORD: &str = "cluster.json";
@@ -181,11 +181,10 @@ impl Cluster {
                 .write_out(MODULE, &cluster.record.inventory.groups)?;
             cluster.connect(context, kind).await?;
             let run = cluster.run(context, dir, options)?;
-            let hook = hooks::run(
-                &run,
-                "infrastructure_provisioning.post_provisioning",
-                "post_provisioning",
-            );
+            if options.runs(Stage::SystemSetup) && system_setup::changes_hosts(&run) {
+                return Ok(());
+            }
+            let hook = system_setup::post_provisioning(&run);
             hook.await.map_err(|error| run.redact_error(error))
         };
         match made.await {
@@ -342,6 +341,17 @@ impl Cluster {
 
     /// The same for the hosts of a work directory, even those that can no longer be reached.
     pub(crate) async fn teardown_by_hand(context: &Context, dir: &Path) -> Result<()> {
+        let removed = Self::remove_held(context, dir).await;
+        // In a copy of a directory, the clusters on record are the original's.
+        let is_copy = Record::read(dir)?.is_some_and(|record| record.held_by.is_some())
+            && !Self::is_held(dir)?;
+        match context.config(dir) {
+            Ok(config) if !is_copy => atlas::delete_recorded(&config).await.and(removed),
+            _ => removed,
+        }
+    }
+
+    async fn remove_held(context: &Context, dir: &Path) -> Result<()> {
         let Some(record) = Record::held(dir)? else {
             tracing::info!("this directory has no hosts to tear down");
             return Ok(());
@@ -362,6 +372,11 @@ impl Cluster {
     }
 
     async fn remove(&mut self, context: &Context) -> Result<()> {
+        let removed = self.remove_hosts(context).await;
+        self.machines.atlas.delete().await.and(removed)
+    }
+
+    async fn remove_hosts(&mut self, context: &Context) -> Result<()> {
         let ended = self.end_processes().await;
         let Some(kind) = self.record.provider else {
             return ended;

@@ -1,6 +1,7 @@
 //! Runs one performance task on one cluster, stage by stage.
 
 mod archive;
+mod atlas;
 pub mod bootstrap;
 pub mod by_hand;
 mod cluster;
@@ -14,6 +15,7 @@ pub mod library;
 mod lines;
 mod machines;
 mod mongodb;
+mod network_delays;
 mod options;
 mod outcome;
 mod process;
@@ -35,6 +37,6 @@ pub use context::{Context, Event, sweep};
 pub use error::{Blame, Error, Result};
 pub use options::TaskOptions;
 pub use outcome::{FailedCheck, TaskOutcome, TestResult, TestStatus};
-pub use provider::Provider;
+pub use provider::{Provider, check_hosts_file};
 pub use shell::{Ran, Shell};
 pub use stage::Stage;

@@ -8,6 +8,7 @@ use futures::future::join_all;
 use crate::error::{Error, OrBlame, Result};
 use crate::host::Host;
 use crate::provider::{Address, Inventory};
+use crate::{atlas, network_delays};
 
 /// How long a host that may be lost gets to end its processes.
 const END_LIMIT: Duration = Duration::from_secs(60);
@@ -22,7 +23,11 @@ pub(crate) struct Machine {
 }
 
 #[derive(Default)]
-pub(crate) struct Machines(Vec<Machine>);
+pub(crate) struct Machines {
+    all: Vec<Machine>,
+    pub(crate) delays: network_delays::Delays,
+    pub(crate) atlas: atlas::Clusters,
+}
 
 impl Machines {
     /// Pairs each address of `inventory` with the host of its name.
@@ -37,15 +42,20 @@ impl Machines {
                     .ok_or_else(|| Error::infrastructure(format!("{name} was not connected")))?,
             })
         });
-        machines.collect::<Result<_>>().map(Self)
+        Ok(Self {
+            all: machines.collect::<Result<_>>()?,
+            ..Self::default()
+        })
     }
 
     pub(crate) fn all(&self) -> &[Machine] {
-        &self.0
+        &self.all
     }
 
     pub(crate) fn group<'a>(&'a self, group: &str) -> impl Iterator<Item = &'a Machine> {
-        self.0.iter().filter(move |machine| machine.group == group)
+        self.all
+            .iter()
+            .filter(move |machine| machine.group == group)
     }
 
     pub(crate) async fn end_processes(&self) -> Result<()> {
@@ -65,7 +75,7 @@ impl Machines {
 
     /// One host for each home directory, though a machine may serve in several groups.
     pub(crate) fn distinct(&self) -> Vec<&Arc<dyn Host>> {
-        distinct(self.0.iter())
+        distinct(self.all.iter())
     }
 }
 

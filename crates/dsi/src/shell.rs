@@ -19,7 +19,7 @@ use crate::run::Run;
 use crate::task::{deploy, diagnose, stop_database};
 use crate::test_control::{GRACE, run_closing_hooks};
 use crate::transcript::Transcript;
-use crate::{archive, hooks, mongodb, workload_setup};
+use crate::{archive, hooks, mongodb, network_delays, workload_setup};
 
 /// A place to run many commands. End it with [`Shell::finish`].
 pub struct Shell {
@@ -52,6 +52,7 @@ impl Cluster {
         let ready = async {
             let run = deploy(&run).await?;
             workload_setup::ship_perflane(&run, &**run.client()).await?;
+            network_delays::begin_task(&run).await?;
             hooks::run(&run, "mongodb_setup.pre_task", "pre_task").await?;
             Ok(run)
         };
@@ -151,6 +152,7 @@ impl Shell {
         );
         let (patient, _timer) = run.with_grace(GRACE);
         outcome.note(mongodb::fetch_evidence(&patient, &run.reports().join("servers")).await);
+        outcome.note(network_delays::clear(&patient).await);
         diagnose(run).await;
         outcome.note(stop_database(run).await);
         outcome.note(run.end_processes().await);

@@ -113,6 +113,10 @@ impl Cluster {
 }
 
 pub(crate) async fn stop_database(run: &Run) -> Result<()> {
+    // Hosts may be kept for another task, but Atlas's clusters are not. Teardown tries again.
+    if let Err(error) = run.machines.atlas.delete().await {
+        tracing::warn!("{}", run.redact_error(error));
+    }
     if run.cancel().is_cancelled() {
         return Ok(());
     }

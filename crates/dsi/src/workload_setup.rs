@@ -3,10 +3,10 @@
 use std::time::UNIX_EPOCH;
 
 use crate::error::{Blame, Error, OrBlame, Result};
-use crate::hooks;
 use crate::host::{Command, Host, quote};
 use crate::provider::local::own_binary;
 use crate::run::Run;
+use crate::{hooks, network_delays};
 
 /// Runs `workload_setup.<type>` once for each type of test, in the order of first use.
 pub(crate) async fn run(run: &Run) -> Result<()> {
@@ -28,6 +28,7 @@ pub(crate) async fn run(run: &Run) -> Result<()> {
             sections.push(section);
         }
     }
+    network_delays::clear(run).await?;
     for section in sections {
         hooks::run(run, &section, "workload_setup").await?;
     }

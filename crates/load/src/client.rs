@@ -46,7 +46,12 @@ impl Table {
             hosts: hosts.join(","),
             cause: error.kind.to_string(),
         };
-        let database = server.database.clone().or(options.default_database.clone());
+        // A URL that ends in /admin only says where the user is kept.
+        let in_url = options
+            .default_database
+            .clone()
+            .filter(|name| name != "admin");
+        let database = server.database.clone().or(in_url);
 
         let mut probe = options.clone();
         probe.server_selection_timeout.get_or_insert(FIRST_CONTACT);

@@ -14,14 +14,20 @@ use perflane_formats::yaml::Node;
 use crate::error::{Blame, Error, OrBlame, Result};
 use crate::host::Host;
 use crate::machines::{CLIENTS, SERVER_GROUPS, distinct};
-use crate::mongodb;
 use crate::run::Run;
+use crate::{atlas, mongodb, network_delays};
 
 /// Holds the output of every hook of a work directory.
 const LOG: &str = "hooks.log";
 
 /// The entries that have no host as their target.
-const ACTIONS: [&str; 3] = ["restart_mongodb", "mongodb_command", "add_member"];
+const ACTIONS: [&str; 5] = [
+    "restart_mongodb",
+    "mongodb_command",
+    "add_member",
+    "network_delays",
+    "on_atlas",
+];
 
 /// The hooks that `mongodb_setup` and `test_control` may each have.
 const MODULE_HOOKS: [&str; 13] = [
@@ -150,6 +156,8 @@ fn perform<'a>(
                 .error("a restart inside a restart would never end")
                 .into()),
             (None, "restart_mongodb") => mongodb::restart(run, request).await,
+            (None, "network_delays") => network_delays::apply(run, request).await,
+            (None, "on_atlas") => atlas::hook(run, request, prefix).await,
             (None, "add_member") => mongodb::add_member(run, request).await,
             (None, _) => log(
                 run,

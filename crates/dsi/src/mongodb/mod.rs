@@ -26,12 +26,12 @@ use self::start::Starter;
 use self::topology::Topology;
 pub(crate) use self::validate::{stopped_servers, validate};
 use crate::error::{Blame, Result};
-use crate::hooks;
 use crate::host::Host;
 use crate::run::Run;
+use crate::{atlas, hooks, network_delays};
 
 const MODULE: &str = "mongodb_setup";
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "topology",
     "mongod_config_file",
     "mongos_config_file",
@@ -46,6 +46,7 @@ const KEYS: [&str; 14] = [
     "shutdown_options",
     "timeouts",
     "validate",
+    "network_delays",
 ];
 
 /// Installs the binaries and starts every deployment of the topology.
@@ -56,6 +57,7 @@ pub(crate) async fn set_up(run: &Run) -> Result<()> {
     let login = ["enabled", "enforce", "username", "password"];
     run.config
         .refuse_misspellings("mongodb_setup.authentication", &login)?;
+    network_delays::clear(run).await?;
     let servers = topology.servers();
     try_join_all(servers.iter().map(|server| server.kill(run))).await?;
     install::install(run, &servers).await?;
@@ -118,7 +120,7 @@ async fn start(run: &Run, topology: &Topology) -> Result<Run> {
         ]))
     });
     let described = run.cancellable(try_join_all(described)).await?;
-    run.save_out(MODULE, "servers", Node::list(described))
+    atlas::create(&run.save_out(MODULE, "servers", Node::list(described))?).await
 }
 
 /// The topology, if `mongodb_setup` started it. Any other database is never stopped or wiped.

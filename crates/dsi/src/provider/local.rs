@@ -10,21 +10,12 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Address, Inventory, Provider, Site};
+use super::{Address, Inventory, KINDS, Provider, Site};
 use crate::context::Context;
 use crate::error::{Blame, Error, OrBlame, Result};
 use crate::host::{Host, LocalHost};
 use crate::process::Family;
 
-/// The kinds of instance that `tfvars` counts, and the group that each joins.
-const KINDS: [(&str, &str); 6] = [
-    ("workload", "workload_client"),
-    ("mongod_seeded_ebs", "mongod"),
-    ("mongod", "mongod"),
-    ("mongod_ebs", "mongod"),
-    ("mongos", "mongos"),
-    ("configsvr", "configsvr"),
-];
 const MAX_HOSTS: u64 = 250;
 
 /// Stand-ins for programs that DSI's files call, whose real answers would be about this machine.

@@ -1,5 +1,6 @@
 //! Where hosts come from.
 
+mod existing;
 pub(crate) mod local;
 
 use std::collections::BTreeMap;
@@ -8,11 +9,22 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
+pub use self::existing::check_hosts_file;
 use crate::config::Config;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::process::FamilyId;
+
+/// The kinds of instance that `tfvars` counts, and the group that each joins.
+const KINDS: [(&str, &str); 6] = [
+    ("workload", "workload_client"),
+    ("mongod_seeded_ebs", "mongod"),
+    ("mongod", "mongod"),
+    ("mongod_ebs", "mongod"),
+    ("mongos", "mongos"),
+    ("configsvr", "configsvr"),
+];
 
 /// Makes, reaches and removes the hosts of a cluster.
 #[async_trait]
@@ -101,7 +113,7 @@ impl Kind {
     pub(crate) fn provider(self, context: &Context) -> Result<Arc<dyn Provider>> {
         match self {
             Self::Local => Ok(Arc::new(local::Local)),
-            Self::Static => Err(Error::input("this perflane cannot reach hosts over SSH")),
+            Self::Static => Ok(Arc::new(existing::Static)),
             Self::Ec2 => context.cloud.clone().ok_or_else(|| {
                 Error::input(
                     "the task needs EC2, and this perflane was built without it. Build it with `--features aws`, \

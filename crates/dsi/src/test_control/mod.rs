@@ -18,7 +18,7 @@ use crate::host::Ending;
 use crate::outcome::{TaskOutcome, TestResult, TestStatus};
 use crate::run::{Run, write_file};
 use crate::transcript::Transcript;
-use crate::{hooks, mongodb, results, workload_setup};
+use crate::{hooks, mongodb, network_delays, results, workload_setup};
 
 const MODULE: &str = "test_control";
 const KEYS: [&str; 6] = [
@@ -42,10 +42,12 @@ pub(crate) async fn run(run: &Run, tests: &mut Vec<TestResult>) -> Result<()> {
     for entry in entries.iter().filter(|entry| entry.may_use_perflane(run)) {
         workload_setup::ship_perflane(run, &*entry.host).await?;
     }
+    network_delays::begin_task(run).await?;
     if let Err(error) = hooks::run_both(run, "pre_task", "pre_task").await {
         look_into(run, &error, "upon_error/test_control").await;
         return Err(error);
     }
+    network_delays::hold(run).await;
     let mut outcome = TaskOutcome::default();
     for (index, entry) in entries.iter().enumerate() {
         let mut test = Test::new(run, entry);
@@ -73,6 +75,7 @@ pub(crate) async fn run(run: &Run, tests: &mut Vec<TestResult>) -> Result<()> {
         "mongodb_setup.post_task".to_owned(),
     ];
     outcome.note(run_closing_hooks(run, &levels, "post_task").await);
+    outcome.note(network_delays::clear(&run.with_grace(GRACE).0).await);
     outcome.note(copy_settings_to_reports(run));
     outcome.error.map_or(Ok(()), Err)
 }
@@ -187,6 +190,7 @@ impl<'a> Test<'a> {
             .map(|level| format!("{level}.post_test"));
         outcome.note(run_closing_hooks(run, &levels, id).await);
         let (patient, _timer) = run.with_grace(GRACE);
+        outcome.note(network_delays::restore(&patient).await);
         outcome.note(mongodb::fetch_evidence(&patient, &self.reports).await);
         if let Some(window) = window {
             outcome.note(self.parse(window).await);

@@ -7,24 +7,26 @@ use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::SshHost;
 use super::exec::{self, Session};
+use super::link::Link;
 use crate::error::{Error, OrBlame, Result};
 use crate::host::quote;
 use crate::process::FamilyId;
 
 /// The right to use a machine, until this is dropped.
 #[derive(Debug)]
-pub(crate) struct Lease(AbortOnDropHandle<Result<()>>);
+pub(super) struct Lease(AbortOnDropHandle<Result<()>>);
 
 impl Lease {
-    /// Takes the machine and ends what another cluster left on it. If a living owner has it, the
-    /// inner error describes that owner.
-    pub(crate) async fn take(host: &SshHost) -> Result<Result<Self, String>> {
-        let (link, ours) = (&host.link, host.family.id());
+    pub(super) async fn take(link: &Link, ours: FamilyId) -> Result<Result<Self, String>> {
         let patience = link.login.patience;
         let machine = nix::unistd::gethostname().unwrap_or_default();
-        let owner = format!("process {} on {}", std::process::id(), machine.display());
+        let us = format!(
+            "process {} on {}, for cluster {ours}",
+            std::process::id(),
+            machine.display()
+        );
+        let owner = format!("{us} as {link}");
         let script = format!(
             "set -- {ours} {} {}\n{}",
             quote(&owner),
@@ -40,6 +42,11 @@ impl Lease {
 
         let answer = line(&mut session, patience).await?;
         let before = match answer.split_once(' ') {
+            Some(("busy", holder)) if holder.starts_with(&us) && holder != owner => {
+                return Err(Error::input(format!(
+                    "{link} is listed under another address too, or shares its home directory"
+                )));
+            }
             Some(("busy", owner)) => return Ok(Err(owner.to_owned())),
             Some(("held", id)) => id
                 .parse::<u64>()
@@ -59,7 +66,7 @@ impl Lease {
         Ok(Ok(Self(AbortOnDropHandle::new(heartbeat))))
     }
 
-    pub(crate) fn is_held(&self) -> bool {
+    pub(super) fn is_held(&self) -> bool {
         !self.0.is_finished()
     }
 }

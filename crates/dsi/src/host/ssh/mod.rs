@@ -20,7 +20,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::lease::Lease;
+use self::lease::Lease;
 use self::link::Link;
 use self::sftp::Sftp;
 pub(crate) use self::trust::Trust;
@@ -56,6 +56,7 @@ pub(crate) struct SshHost {
     may_tune: bool,
     link: Arc<Link>,
     family: Arc<Family>,
+    lease: Option<Arc<Lease>>,
 }
 
 impl SshHost {
@@ -72,6 +73,7 @@ impl SshHost {
             may_tune,
             link: Arc::new(Link::new(name, login)),
             family: Arc::new(Family::unguarded(cluster)),
+            lease: None,
         };
         let mut home = Vec::new();
         let ending = host
@@ -86,6 +88,24 @@ impl SshHost {
             )));
         }
         Ok(host)
+    }
+
+    /// Takes the machine for this cluster, and ends what another left on it. If a living owner has
+    /// it, the inner error describes that owner.
+    pub(crate) async fn lock(&mut self) -> Result<Result<(), String>> {
+        let taken = Lease::take(&self.link, self.family.id()).await?;
+        Ok(taken.map(|lease| self.lease = Some(Arc::new(lease))))
+    }
+
+    /// Without its lock the machine may be another cluster's, so we change nothing more there.
+    fn link_for_changes(&self) -> Result<&Arc<Link>> {
+        match &self.lease {
+            Some(lease) if !lease.is_held() => Err(Error::infrastructure(format!(
+                "lost the connection to {}, and with it the lock on that machine",
+                self.link
+            ))),
+            _ => Ok(&self.link),
+        }
     }
 
     /// The same machine in another role, on the same connection.
@@ -127,7 +147,14 @@ impl Host for SshHost {
         output: Output<'_>,
         cancel: &CancellationToken,
     ) -> Result<Ending> {
-        exec::run(&self.link, self.family.next_mark(), command, output, cancel).await
+        exec::run(
+            self.link_for_changes()?,
+            self.family.next_mark(),
+            command,
+            output,
+            cancel,
+        )
+        .await
     }
 
     async fn upload(&self, source: &Path, target: &str) -> Result<()> {
@@ -137,14 +164,14 @@ impl Host for SshHost {
             source.display(),
             self.name
         );
-        let sftp = Sftp::open(&self.link).await?;
+        let sftp = Sftp::open(self.link_for_changes()?).await?;
         sftp.guard(doing, sftp.upload(source, &target)).await
     }
 
     async fn write(&self, target: &str, contents: &[u8], mode: u32) -> Result<()> {
         let target = self.path(target);
         let doing = format!("cannot write {target} on {}", self.name);
-        let sftp = Sftp::open(&self.link).await?;
+        let sftp = Sftp::open(self.link_for_changes()?).await?;
         sftp.guard(doing, sftp.write(&target, contents, mode)).await
     }
 

@@ -248,21 +248,21 @@ async fn a_frozen_server_fails_commands_transfers_and_logins() {
 async fn a_machine_passes_to_the_next_cluster_only_when_free_and_without_the_old_processes() {
     let Some(sshd) = Sshd::start(1) else { return };
     let bystander = connect(login(&sshd)).await.unwrap();
-    let first = connect(login(&sshd)).await.unwrap();
-    let second = connect(login(&sshd)).await.unwrap();
-    let lease = Lease::take(&first).await.unwrap().unwrap();
+    let mut first = connect(login(&sshd)).await.unwrap();
+    let mut second = connect(login(&sshd)).await.unwrap();
+    first.lock().await.unwrap().unwrap();
     run(&bystander, Command::new(daemon("unrelated"))).await;
     run(&first, Command::new(daemon("id"))).await;
 
-    let owner = Lease::take(&second).await.unwrap().unwrap_err();
+    let owner = second.lock().await.unwrap().unwrap_err();
     assert!(
         owner.starts_with(&format!("process {} on ", std::process::id())),
         "{owner}"
     );
-    assert!(lease.is_held() && is_alive(&first, "id"));
+    assert!(first.link_for_changes().is_ok() && is_alive(&first, "id"));
 
     sshd.signal_connections(Signal::SIGKILL);
-    until(|| !lease.is_held()).await;
-    while !matches!(Lease::take(&second).await, Ok(Ok(_))) {}
+    until(|| first.link_for_changes().is_err()).await;
+    while !matches!(second.lock().await, Ok(Ok(_))) {}
     assert!(!is_alive(&first, "id") && is_alive(&first, "unrelated"));
 }

@@ -1,0 +1,65 @@
+//! The names by which the hosts of a cluster know each other.
+
+use std::net::IpAddr;
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::machines::Machines;
+
+const PATH: &str = "infrastructure_provisioning.hostnames";
+const SHORT: [(&str, &str); 4] = [
+    ("mongod", "md"),
+    ("mongos", "ms"),
+    ("configsvr", "cs"),
+    ("workload_client", "wc"),
+];
+
+pub(crate) struct HostNames {
+    domain: String,
+}
+
+impl HostNames {
+    /// `None` if host names are to be left alone.
+    pub(crate) fn read(config: &Config) -> Result<Option<Self>> {
+        let (method, domain) = (format!("{PATH}.method"), format!("{PATH}.domain"));
+        match config.read_opt::<String>(&method)?.as_deref() {
+            None => return Ok(None),
+            Some("/etc/hosts") => {}
+            Some(_) => return Err(config.refuse(&method, "expected /etc/hosts or null")),
+        }
+        let name: String = config.read(&domain)?;
+        if name.is_empty()
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+        {
+            return Err(config.refuse(&domain, "expected a domain name"));
+        }
+        Ok(Some(Self { domain: name }))
+    }
+
+    /// Only an address can be given a name, so a host that is listed by name gets no other.
+    pub(crate) fn full(&self, group: &str, index: usize, private_ip: &str) -> Option<String> {
+        private_ip.parse::<IpAddr>().ok()?;
+        Some(format!("{group}{index}.{}", self.domain))
+    }
+
+    /// The cluster's lines of `/etc/hosts`.
+    pub(super) fn lines(&self, machines: &Machines) -> Vec<String> {
+        let all = machines.all();
+        let lines = all.iter().enumerate().filter_map(|(position, machine)| {
+            let (group, ip) = (&machine.group, &machine.address.private_ip);
+            let index = all[..position]
+                .iter()
+                .filter(|other| other.group == *group)
+                .count();
+            let mut line = format!("{ip} {} {group}{index}", self.full(group, index, ip)?);
+            if let Some((_, short)) = SHORT.iter().find(|(long, _)| long == group) {
+                line += &format!(" {short}{index}");
+                line.extend((index == 0).then(|| format!(" {short}")));
+            }
+            Some(line)
+        });
+        lines.collect()
+    }
+}
