@@ -146,7 +146,7 @@ pub struct Sizing {
     /// The most workers that the pool may grow to. With 0 it is a fixed pool.
     pub max_workers: u32,
     /// The pool grows until it can finish the admissible work in this time. By default that is
-    /// 20 times as long as a worker takes to start.
+    /// 30 times as long as a worker takes to start.
     #[serde(with = "duration::option", skip_serializing_if = "Option::is_none")]
     pub drain_within: Option<Duration>,
     /// How long a worker is taken to need to start, until that has been measured.

@@ -9,7 +9,7 @@ use crate::lane::LaneState;
 use crate::{Durations, Scheduler, Timestamp};
 
 /// Unless ops say otherwise, a new worker should find work for this many times its boot time.
-const BOOTS_OF_WORK: f64 = 20.0;
+const BOOTS_OF_WORK: f64 = 30.0;
 
 /// A worker is given up on after this many boot times, and never sooner than `LEAST_PATIENCE`.
 const BOOTS_OF_PATIENCE: u32 = 4;
@@ -182,10 +182,13 @@ impl Outlook<'_> {
 
     /// How many more workers the lane could give a job, adding their clusters to `hosts`.
     fn jobs(&self, lane: &LaneState, hosts: &mut u64) -> usize {
-        let tails = lane.stragglers(self.now, |setup| Helper {
+        let mut tails = lane.stragglers(self.now, |setup| Helper {
             delay: self.boot + setup.cold,
             contended: true,
         });
+        tails.extend(lane.stuck_tails(self.now));
+        tails.sort_by_key(|cut| (&cut.build.id, cut.start));
+        tails.dedup_by_key(|cut| (&cut.build.id, cut.start));
         let planned = lane.planned.values();
         let waiting =
             planned.flat_map(|build| build.waiting().map(|(_, span)| build.setup(&span).hosts));

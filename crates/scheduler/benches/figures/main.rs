@@ -11,7 +11,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use perflane_scheduler::sim::{Policy, Report, Scenario, ScenarioBuild, simulate};
+use perflane_scheduler::sim::{BuildReport, Policy, Report, Scenario, ScenarioBuild, simulate};
 use perflane_scheduler::{Lane, Sizing};
 use workloads::{DAY, Dice, Suite, day, one_build, total};
 
@@ -192,6 +192,26 @@ fn minutes(seconds: Option<f64>) -> String {
     seconds.map_or("-".into(), |seconds| format!("{:.1} min", seconds / 60.0))
 }
 
+fn print_day(report: &Report, ours: f64) {
+    let in_time = |build: &&BuildReport| build.end_s.is_some_and(|end| end <= DAY);
+    let lane = |name: &str| report.lanes.iter().find(|lane| lane.name.as_str() == name);
+    println!(
+        "  {:9} {:5.1} builds/h (perflane {:+.0}%), {} within the day; utilisation while jobs \
+         wait {}, while tests wait {}; set-up {}; median wait {}, median turnaround of releases {}",
+        report.policy.name(),
+        report.builds_per_hour,
+        (ours / report.builds_per_hour - 1.0) * 100.0,
+        report.builds.iter().filter(in_time).count(),
+        percent(report.utilisation_while_jobs_wait),
+        percent(report.utilisation_while_tests_wait),
+        percent(Some(
+            report.setup_hours / (report.setup_hours + report.test_hours)
+        )),
+        minutes(report.wait_median_s),
+        minutes(lane("release").and_then(|lane| lane.turnaround_median_s)),
+    );
+}
+
 fn busy_day() -> Outcome {
     for workers in [20, 200, 1000] {
         let scenario = day(workers, 1.0, 3);
@@ -202,25 +222,8 @@ fn busy_day() -> Outcome {
         );
         let mut ours = None;
         for policy in Policy::ALL {
-            let started = Instant::now();
             let report = simulate(&scenario, policy)?;
-            let gain = *ours.get_or_insert(report.builds_per_hour) / report.builds_per_hour - 1.0;
-            println!(
-                "  {:9} {:6.1} builds/h (perflane {:+.0}%), utilisation while jobs wait {}, \
-                 while tests wait {}, set-up {}, wait median {}, p95 {}; {} cuts, took {:.1?}",
-                policy.name(),
-                report.builds_per_hour,
-                gain * 100.0,
-                percent(report.utilisation_while_jobs_wait),
-                percent(report.utilisation_while_tests_wait),
-                percent(Some(
-                    report.setup_hours / (report.setup_hours + report.test_hours)
-                )),
-                minutes(report.wait_median_s),
-                minutes(report.wait_p95_s),
-                report.cuts,
-                started.elapsed(),
-            );
+            print_day(&report, *ours.get_or_insert(report.builds_per_hour));
         }
     }
     Ok(())

@@ -23,6 +23,7 @@ pub struct Scenario {
     /// What a worker pays when it turns to a build other than the one it last set up.
     #[serde(default)]
     pub setup_s: f64,
+    #[serde(default)]
     pub lanes: Vec<Lane>,
     /// What the scheduler believes of each test at the start.
     #[serde(default, deserialize_with = "each_once")]

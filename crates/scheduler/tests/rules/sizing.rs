@@ -1,6 +1,6 @@
 use perflane_scheduler::{Admission, Lane, Sizer, Sizing, WorkerState};
 
-use crate::fleet::{Fleet, secs};
+use crate::fleet::{Fleet, group, secs};
 
 fn elastic(lane: Lane, sizing: Sizing) -> Fleet {
     let mut fleet = Fleet::default();
@@ -99,6 +99,17 @@ fn no_worker_is_started_that_could_get_no_job() {
     let mut fleet = elastic(lane(), Sizing::default());
     fleet.submit_times("one", "a", &[20_000.0]);
     fleet.settle();
+    assert_eq!(start(&mut Sizer::default(), &fleet), 1);
+}
+
+#[test]
+fn a_worker_is_started_for_the_tests_behind_a_hung_one() {
+    let mut fleet = elastic(Lane::new("a"), Sizing::default());
+    fleet.add_worker("w0", None);
+    fleet.submit("b", "a", vec![group("c", 60.0, &[5.0; 3])]);
+    fleet.run();
+    assert_eq!(start(&mut Sizer::default(), &fleet), 0);
+    fleet.pass(3000.0);
     assert_eq!(start(&mut Sizer::default(), &fleet), 1);
 }
 
