@@ -1,1 +1,39 @@
-//! What perflane's dispatcher and workers share.
+//! What perflane's dispatcher and workers share: the files that people write, the stored
+//! records, and the rules for changing them.
+//!
+//! [`store`] and [`queue`] are small primitives with two adapters each. Every rule is written
+//! once, above them: [`Fleet`] for anyone, [`Claim`] for a worker, [`Lead`] for the leader.
+
+mod address;
+pub mod artifacts;
+pub mod build_file;
+mod builds;
+pub mod bundle;
+mod change;
+mod claim;
+mod error;
+mod fleet;
+pub mod history;
+mod keys;
+pub mod lanes;
+mod lead;
+mod lock;
+mod presence;
+pub mod queue;
+pub mod records;
+mod retry;
+pub mod store;
+mod stored;
+mod token;
+
+pub use address::without_password;
+pub use builds::{Accepted, BuildPage, NewBuild, Running};
+pub use change::{Change, ChangeFeed, Notices, Update};
+pub use claim::Claim;
+pub use error::Error;
+pub use fleet::{Fleet, now};
+pub use lead::{Layout, Lead};
+pub use presence::{Presence, Renewal};
+pub use retry::{Backoff, persist};
+pub use stored::Seen;
+pub use token::Token;

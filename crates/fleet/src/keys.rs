@@ -1,0 +1,86 @@
+//! Where each record lives. Changing a name here changes the stored format.
+
+use perflane_scheduler::{BuildId, JobId, WorkerId};
+
+pub(crate) const FORMAT: &str = "format";
+pub(crate) const LANES: &str = "lanes";
+pub(crate) const ARTIFACTS: &str = "artifacts";
+pub(crate) const LEADER: &str = "leader";
+pub(crate) const OVERVIEW: &str = "overview";
+
+/// Logs.
+pub(crate) const CHANGES: &str = "changes";
+pub(crate) const NOTICES: &str = "notices";
+
+/// Indexes.
+pub(crate) const BUILDS: &str = "builds";
+pub(crate) const OPEN_BUILDS: &str = "builds/open";
+pub(crate) const WORKERS: &str = "workers";
+
+/// Units and plans are stored in pieces of this many, so that a worker reads only what it runs.
+pub(crate) const CHUNK: u32 = 256;
+
+pub(crate) fn build(id: &BuildId) -> String {
+    format!("build/{}", escape(&id.0))
+}
+
+/// One of the records that belong to a build.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Inputs,
+    Pinned(u32),
+    Units(u32),
+    Plan(u32),
+    Layout,
+    Tally,
+    /// Names the key under which it was submitted, so that the two can be deleted together.
+    Submission,
+    /// A log.
+    Journal,
+    /// An index of the positions at which its jobs start.
+    Jobs,
+}
+
+pub(crate) fn part(id: &BuildId, part: Part) -> String {
+    let build = build(id);
+    match part {
+        Part::Inputs => format!("{build}/inputs"),
+        Part::Pinned(task) => format!("{build}/pinned/{task}"),
+        Part::Units(chunk) => format!("{build}/units/{chunk}"),
+        Part::Plan(chunk) => format!("{build}/plan/{chunk}"),
+        Part::Layout => format!("{build}/layout"),
+        Part::Tally => format!("{build}/tally"),
+        Part::Submission => format!("{build}/submission"),
+        Part::Journal => format!("{build}/journal"),
+        Part::Jobs => format!("{build}/jobs"),
+    }
+}
+
+pub(crate) fn job(id: &JobId) -> String {
+    format!("{}/job/{}", build(&id.build), id.start)
+}
+
+pub(crate) fn progress(id: &JobId) -> String {
+    format!("{}/progress", job(id))
+}
+
+pub(crate) fn submission(idempotency_key: &str) -> String {
+    format!("submission/{}", escape(idempotency_key))
+}
+
+pub(crate) fn worker(id: &WorkerId) -> String {
+    format!("worker/{}", escape(&id.0))
+}
+
+pub(crate) fn worker_lock(id: &WorkerId) -> String {
+    format!("{}/lock", worker(id))
+}
+
+pub(crate) fn drain(id: &WorkerId) -> String {
+    format!("{}/drain", worker(id))
+}
+
+/// Makes any text one segment of a key, so that no name can pose as another record.
+pub(crate) fn escape(name: &str) -> String {
+    name.replace('%', "%25").replace('/', "%2F")
+}

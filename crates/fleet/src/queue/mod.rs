@@ -1,0 +1,64 @@
+//! Delivery of released jobs to idle workers, one queue per lane.
+//!
+//! A queue may lose, repeat or delay a ticket. The store decides whether one is still good.
+
+mod embedded;
+mod rabbitmq;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use perflane_scheduler::{JobId, LaneName};
+use serde::{Deserialize, Serialize};
+
+pub use self::embedded::EmbeddedQueue;
+pub use self::rabbitmq::RabbitQueue;
+use crate::Token;
+
+/// A pointer to a stored job. It is good while the job holds the same release.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub job: JobId,
+    pub release: Token,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueueError {
+    #[error("{url} is not an AMQP URL: {cause}")]
+    BadUrl { url: String, cause: String },
+    #[error("cannot use RabbitMQ at {url}: {fault}")]
+    Broker { url: String, fault: BrokerFault },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BrokerFault {
+    #[error(transparent)]
+    Protocol(#[from] lapin::Error),
+    #[error("no answer within {0:?}")]
+    Silent(Duration),
+    #[error("it did not keep a message for queue {0}")]
+    Refused(String),
+    #[error("it ended the subscription")]
+    Unsubscribed,
+}
+
+#[async_trait]
+pub trait Queue: Send + Sync {
+    /// Returns once the ticket is safely in the lane's queue.
+    async fn publish(&self, lane: &LaneName, ticket: &Ticket) -> Result<(), QueueError>;
+
+    /// Subscribes to `lanes` until one ticket arrives, and no longer, so that a busy worker
+    /// hoards nothing. Dropping the future ends the subscription too.
+    async fn take(&self, lanes: &[LaneName]) -> Result<Box<dyn Delivery>, QueueError>;
+
+    /// Deletes a lane's queue with all that it holds.
+    async fn delete(&self, lane: &LaneName) -> Result<(), QueueError>;
+}
+
+/// A ticket on loan: dropped without an acknowledgement, it goes back to its queue.
+pub trait Delivery: Send + Sync {
+    fn ticket(&self) -> &Ticket;
+
+    /// Needs no waiting, as a lost acknowledgement only repeats a spent ticket.
+    fn acknowledge(self: Box<Self>);
+}

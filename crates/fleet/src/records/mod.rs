@@ -1,0 +1,15 @@
+//! What the store holds. A field added here needs a default, as older records must still open.
+
+mod build;
+mod job;
+mod journal;
+mod worker;
+
+pub use build::{
+    Build, BuildStatus, Ending, Inputs, Kind, Origin, PlannedUnit, Script, Tally, Task, Unit, Work,
+};
+pub use job::{Holder, Job, JobState, Progress};
+pub use journal::{
+    Archive, Counts, FailedCheck, JournalEntry, Log, Setback, TestResult, TestStatus, UnitResult,
+};
+pub use worker::{Activity, Worker};

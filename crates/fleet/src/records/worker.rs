@@ -1,0 +1,45 @@
+//! What a worker tells the fleet about itself.
+
+use perflane_scheduler::{ClusterKey, JobId, LaneName, Timestamp, WorkerId};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worker {
+    pub id: WorkerId,
+    pub host: String,
+    pub pid: u32,
+    pub started_at: Timestamp,
+    /// The lanes it serves, if not all.
+    pub only: Option<Vec<LaneName>>,
+    pub permanent: bool,
+    pub warm: Option<ClusterKey>,
+    pub activity: Activity,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    Busy(JobId),
+    /// Pausing after a failure, so that other workers get the next turn.
+    Resting,
+    Draining,
+}
+
+impl Worker {
+    /// A worker that is this process, on `host`.
+    pub fn new(host: &str, only: Option<Vec<LaneName>>, permanent: bool) -> Self {
+        let safe = |c: &char| c.is_ascii_alphanumeric() || *c == '-';
+        let short: String = host.chars().take_while(safe).take(32).collect();
+        Self {
+            id: WorkerId(format!("{short}-{}", crate::token::random_name(6))),
+            host: host.to_owned(),
+            pid: std::process::id(),
+            started_at: crate::now(),
+            only,
+            permanent,
+            warm: None,
+            activity: Activity::Idle,
+        }
+    }
+}
