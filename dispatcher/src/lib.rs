@@ -1,1 +1,42 @@
-//! The perflane dispatcher: intake and the loop around the scheduler.
+//! The perflane dispatcher: intake, the HTTP API, and the loop around the scheduler.
+
+pub mod api;
+mod error;
+pub mod intake;
+mod lanes_watch;
+mod leader;
+pub mod views;
+
+use perflane_dsi::library::Library;
+use perflane_fleet::Fleet;
+use perflane_fleet::artifacts::Artifacts;
+
+pub use error::Error;
+pub use lanes_watch::{read_lanes, watch_lanes};
+pub use leader::lead;
+
+/// What every dispatcher can do, leader or not: take builds in and answer for them.
+#[derive(Clone)]
+pub struct Dispatcher {
+    fleet: Fleet,
+    artifacts: Artifacts,
+    library: Library,
+}
+
+impl Dispatcher {
+    pub fn new(fleet: Fleet, artifacts: Artifacts, library: Library) -> Self {
+        Self {
+            fleet,
+            artifacts,
+            library,
+        }
+    }
+
+    pub fn fleet(&self) -> &Fleet {
+        &self.fleet
+    }
+
+    pub fn artifacts(&self) -> &Artifacts {
+        &self.artifacts
+    }
+}

@@ -1,0 +1,188 @@
+//! The routes of builds and their artifacts.
+
+use std::io;
+
+use axum::Json;
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures::StreamExt;
+use perflane_fleet::artifacts::{ArtifactPath, Digest};
+use perflane_formats::text;
+use perflane_scheduler::BuildId;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::IDEMPOTENCY_KEY;
+use crate::intake::{Receipt, Submission};
+use crate::views::{BuildList, BuildProgress, BuildSummary, BuildView, LogPage};
+use crate::{Dispatcher, Error};
+
+const MOST_UPLOAD_BYTES: u64 = 16 << 30;
+const MOST_PER_PAGE: usize = 500;
+
+type Answer<T> = Result<Json<T>, Error>;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Uploaded {
+    pub digest: Digest,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct RetryRequest {
+    /// Only the tests that did not pass.
+    #[serde(default)]
+    pub failed: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Paging {
+    cursor: Option<String>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct After {
+    #[serde(default)]
+    after: u64,
+}
+
+pub(super) async fn submit(
+    State(dispatcher): State<Dispatcher>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response, Error> {
+    let receipt = dispatcher.submit(submission(&body)?, idempotency_key(&headers)?);
+    accepted(&dispatcher, receipt.await?).await
+}
+
+/// The body is a [`Submission`], or else a build file as it is.
+fn submission(body: &[u8]) -> Result<Submission, Error> {
+    #[derive(Deserialize)]
+    struct Wrapped {
+        #[serde(rename = "build_file")]
+        _build_file: IgnoredAny,
+    }
+    let text = text::decode(body, "the request")?;
+    if serde_json::from_str::<Wrapped>(&text).is_err() {
+        return Ok(Submission::new(text, None));
+    }
+    serde_json::from_str(&text).map_err(|cause| Error::Request(format!("the request: {cause}")))
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Error> {
+    let Some(key) = headers.get(IDEMPOTENCY_KEY) else {
+        return Ok(None);
+    };
+    let key = key.to_str().ok().filter(|k| (1..=255).contains(&k.len()));
+    let rule = "Idempotency-Key must be 1 to 255 ASCII characters";
+    key.map(Some).ok_or_else(|| Error::Request(rule.into()))
+}
+
+async fn accepted(dispatcher: &Dispatcher, receipt: Receipt) -> Result<Response, Error> {
+    let mut view = dispatcher.view(&receipt.id).await?;
+    view.warnings = receipt.warnings;
+    let status = match receipt.new {
+        true => StatusCode::CREATED,
+        false => StatusCode::OK,
+    };
+    let location = [(header::LOCATION, format!("/api/v1/builds/{}", receipt.id))];
+    Ok((status, location, Json(view)).into_response())
+}
+
+pub(super) async fn retry(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<BuildId>,
+    Query(request): Query<RetryRequest>,
+    headers: HeaderMap,
+) -> Result<Response, Error> {
+    let receipt = dispatcher.retry(&id, request.failed, idempotency_key(&headers)?);
+    accepted(&dispatcher, receipt.await?).await
+}
+
+pub(super) async fn upload(State(dispatcher): State<Dispatcher>, body: Body) -> Answer<Uploaded> {
+    let (mut total, mut broken) = (0, None);
+    let content = body.into_data_stream().map(|bytes| {
+        total += bytes.as_ref().map_or(0, |bytes| bytes.len() as u64);
+        let cause = match bytes {
+            Ok(bytes) if total <= MOST_UPLOAD_BYTES => return Ok(bytes),
+            Ok(_) => format!("an upload may be at most {} GiB", MOST_UPLOAD_BYTES >> 30),
+            Err(cause) => format!("the upload broke off: {cause}"),
+        };
+        Err(io::Error::other(broken.insert(cause).clone()))
+    });
+    match (dispatcher.artifacts.upload(content).await, broken) {
+        (_, Some(cause)) => Err(Error::Request(cause)),
+        (digest, None) => Ok(Json(Uploaded { digest: digest? })),
+    }
+}
+
+pub(super) async fn list(
+    State(dispatcher): State<Dispatcher>,
+    Query(paging): Query<Paging>,
+) -> Answer<BuildList> {
+    let limit = paging.limit.unwrap_or(50).clamp(1, MOST_PER_PAGE);
+    dispatcher
+        .list(paging.cursor.as_deref(), limit)
+        .await
+        .map(Json)
+}
+
+pub(super) async fn view(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<BuildId>,
+) -> Answer<BuildView> {
+    dispatcher.view(&id).await.map(Json)
+}
+
+pub(super) async fn progress(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<BuildId>,
+    Query(After { after }): Query<After>,
+) -> Answer<BuildProgress> {
+    dispatcher.progress(&id, after).await.map(Json)
+}
+
+pub(super) async fn logs(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<BuildId>,
+    Query(After { after }): Query<After>,
+) -> Answer<LogPage> {
+    dispatcher.logs(&id, after).await.map(Json)
+}
+
+pub(super) async fn cancel(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<BuildId>,
+) -> Answer<BuildSummary> {
+    dispatcher.fleet.cancel(&id, "cancelled on request").await?;
+    dispatcher.summary(&id).await.map(Json)
+}
+
+pub(super) async fn artifact(
+    State(dispatcher): State<Dispatcher>,
+    Path((id, name)): Path<(BuildId, String)>,
+) -> Result<Response, Error> {
+    let build = dispatcher.build(&id).await?;
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    if name.len() > 200 || name.starts_with('.') || !name.chars().all(plain) {
+        return Err(Error::not_found("artifact", name));
+    }
+    let path = ArtifactPath::of_build(&build.id).join(&name);
+    let content = match dispatcher.artifacts.read(&path).await {
+        Err(error) if error.is_not_found() => return Err(Error::not_found("artifact", name)),
+        found => found?,
+    };
+    let kind = match name.ends_with(".log") {
+        true => "text/plain; charset=utf-8",
+        false => "application/gzip",
+    };
+    // What a test printed must never be taken for a page.
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    Ok((headers, Body::from_stream(content)).into_response())
+}

@@ -1,0 +1,61 @@
+//! The routes that import and export durations, as `{"test": seconds}`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use perflane_fleet::history::TaskHistory;
+use serde::{Deserialize, Serialize};
+
+use crate::{Dispatcher, Error};
+
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+type Seconds = BTreeMap<String, f64>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HistoryOf {
+    pub project: String,
+    pub task: String,
+    pub variant: Option<String>,
+}
+
+impl HistoryOf {
+    fn history(&self) -> TaskHistory {
+        TaskHistory::new(&self.project, self.variant.as_deref(), &self.task)
+    }
+}
+
+pub(super) async fn export(
+    State(dispatcher): State<Dispatcher>,
+    Query(of): Query<HistoryOf>,
+) -> Result<Json<Seconds>, Error> {
+    let durations = dispatcher.fleet.export_history(&of.history()).await?;
+    let seconds = durations
+        .into_iter()
+        .map(|(test, d)| (test, d.as_secs_f64()));
+    Ok(Json(seconds.collect()))
+}
+
+pub(super) async fn import(
+    State(dispatcher): State<Dispatcher>,
+    Query(of): Query<HistoryOf>,
+    Json(seconds): Json<Seconds>,
+) -> Result<StatusCode, Error> {
+    let duration = |(test, seconds): (String, f64)| match Duration::try_from_secs_f64(seconds) {
+        Ok(duration) if duration <= LONGEST => Ok((test, duration)),
+        _ => Err(Error::Request(format!(
+            "test `{test}`: {seconds} is not a number of seconds from 0 to a year"
+        ))),
+    };
+    let durations = seconds.into_iter().map(duration);
+    let durations = durations.collect::<Result<Vec<_>, _>>()?;
+    let history = of.history();
+    dispatcher
+        .fleet
+        .import_history(&history, &durations)
+        .await?;
+    Ok(StatusCode::NO_CONTENT)
+}

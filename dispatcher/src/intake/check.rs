@@ -1,0 +1,241 @@
+//! All that can be said about a submission without a fleet.
+
+use perflane_dsi::Stage;
+use perflane_dsi::bootstrap::{self, PinnedTask};
+use perflane_dsi::config::escape_node;
+use perflane_dsi::library::Library;
+use perflane_fleet::artifacts::Digest;
+use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource, check_name, check_test_names};
+use perflane_fleet::lanes::Pattern;
+use perflane_fleet::records::{Origin, Task};
+use perflane_formats::did_you_mean;
+use perflane_formats::yaml::Node;
+use perflane_scheduler::{ClusterKey, LaneName};
+
+use super::Submission;
+use crate::Error;
+
+/// Repetitions count.
+const MOST_TESTS: usize = 500_000;
+const MOST_REPEATS: u32 = 1_000;
+const DEEPEST_SET_KEY: usize = 16;
+
+/// A build that is sound, with its library files pinned.
+pub struct Checked {
+    pub origin: Origin,
+    pub warnings: Vec<String>,
+    /// With the place where the build file names it.
+    pub(super) lane: Option<(LaneName, Option<Node>)>,
+    pub(super) runtime: String,
+    pub(super) files: Option<Digest>,
+    pub(super) tasks: Vec<CheckedTask>,
+    pub(super) repeat: u32,
+    pub(super) attended: bool,
+}
+
+pub(super) struct CheckedTask {
+    pub(super) task: Task,
+    pub(super) pinned: Option<PinnedTask>,
+    pub(super) tests: Vec<String>,
+}
+
+impl Checked {
+    pub fn task_count(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn needs_hosts(&self) -> bool {
+        self.tasks.iter().any(|task| task.pinned.is_some())
+    }
+
+    pub fn test_count(&self) -> usize {
+        let tests: usize = self.tasks.iter().map(|task| task.tests.len()).sum();
+        tests * self.repeat as usize
+    }
+}
+
+pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Error> {
+    let file = BuildFile::parse(&submission.build_file, submission.file_name())?;
+    let origin = submission.origin.clone().over(file.origin.clone());
+    check_origin(&origin, &file)?;
+    let repeat = submission.repeat.unwrap_or(1);
+    if !(1..=MOST_REPEATS).contains(&repeat) {
+        let cause = format!("a build can be repeated 1 to {MOST_REPEATS} times, not {repeat}");
+        return Err(Error::Request(cause));
+    }
+    let runtime = runtime(&file, &origin, submission)?;
+    let check = |spec| check_task(spec, &origin, &runtime, submission, library);
+    let tasks = chosen(&file, &submission.only_tasks)?
+        .into_iter()
+        .map(check);
+    let tasks = tasks.collect::<Result<Vec<_>, _>>()?;
+    let pinned = tasks.iter().filter_map(|task| task.pinned.as_ref());
+    let mut warnings: Vec<_> = pinned.flat_map(PinnedTask::warnings).cloned().collect();
+    warnings.sort();
+    warnings.dedup();
+    let lane = match &submission.lane {
+        Some(lane) => Some((lane.as_str().into(), None)),
+        None => file
+            .lane
+            .clone()
+            .map(|l| (l, Some(file.place("lane").clone()))),
+    };
+    let checked = Checked {
+        origin,
+        warnings,
+        lane,
+        runtime: runtime.to_yaml(),
+        files: submission.files.clone(),
+        tasks,
+        repeat,
+        attended: submission.attended,
+    };
+    if checked.test_count() > MOST_TESTS {
+        let count = checked.test_count();
+        let cause = format!("the build has {count} tests, and the limit is {MOST_TESTS}");
+        return Err(file.place("tasks").error(cause).into());
+    }
+    Ok(checked)
+}
+
+fn check_origin(origin: &Origin, file: &BuildFile) -> Result<(), Error> {
+    if origin.project.is_empty() {
+        let cause = "`project` is missing; it names whose history and results these are";
+        return Err(file.place("project").error(cause).into());
+    }
+    let fields = [
+        ("project", Some(&origin.project)),
+        ("revision", origin.revision.as_ref()),
+        ("branch", origin.branch.as_ref()),
+        ("author", origin.author.as_ref()),
+        ("tag", origin.tag.as_ref()),
+    ];
+    for (key, value) in fields {
+        if let Some(Err(rule)) = value.map(|value| check_name(value)) {
+            return Err(file.place(key).error(format!("`{key}` {rule}")).into());
+        }
+    }
+    Ok(())
+}
+
+/// The content of `runtime.yml`. The build's own fields are text from outside, never references.
+fn runtime(file: &BuildFile, origin: &Origin, submission: &Submission) -> Result<Node, Error> {
+    let fields = Node::from_serialize(origin)?;
+    let given = fields.entries().filter(|(_, value)| !value.is_null());
+    let mut runtime = Node::map(given.map(|(key, value)| (key, escape_node(value))));
+    runtime.merge(&file.runtime);
+    for (key, text) in &submission.set {
+        if key.split('.').any(str::is_empty) || key.split('.').count() > DEEPEST_SET_KEY {
+            return Err(Error::Request(format!(
+                "`{key}` cannot be a key of `runtime`"
+            )));
+        }
+        // Typed only where nothing is lost by it: `8` is a number, `0123` and `1.10` stay text.
+        let typed = Node::from(Node::plain(text).value().clone());
+        let lossless = typed.text().as_ref() == Some(text);
+        runtime.set(
+            key,
+            if lossless {
+                typed
+            } else {
+                text.as_str().into()
+            },
+        );
+    }
+    Ok(runtime)
+}
+
+/// The tasks that `globs` select, by name or by `variant/name`.
+pub(super) fn chosen<'a>(
+    file: &'a BuildFile,
+    globs: &[String],
+) -> Result<Vec<&'a TaskSpec>, Error> {
+    let selects = |glob: &Pattern, t: &TaskSpec| glob.matches(&t.name) || glob.matches(&t.label());
+    let mut patterns = Vec::new();
+    for glob in globs {
+        let pattern = glob.parse::<Pattern>();
+        let pattern = pattern.map_err(|error| Error::Request(error.to_string()))?;
+        if !file.tasks.iter().any(|task| selects(&pattern, task)) {
+            let hint = did_you_mean(glob, file.tasks.iter().map(|task| &task.name));
+            let cause = format!("no task matches `{glob}`{hint}");
+            return Err(file.place("tasks").error(cause).into());
+        }
+        patterns.push(pattern);
+    }
+    let wanted = |t: &&TaskSpec| patterns.is_empty() || patterns.iter().any(|p| selects(p, t));
+    Ok(file.tasks.iter().filter(wanted).collect())
+}
+
+fn check_task(
+    spec: &TaskSpec,
+    origin: &Origin,
+    runtime: &Node,
+    submission: &Submission,
+    library: &Library,
+) -> Result<CheckedTask, Error> {
+    for (index, stage) in spec.skip.iter().enumerate() {
+        let parsed = stage.parse::<Stage>();
+        parsed.map_err(|cause| spec.error(&format!("skip.{index}"), cause))?;
+    }
+    let pinned = match (&spec.bootstrap, &spec.plain) {
+        (None, _) => None,
+        (Some(modules), None) => Some(bootstrap::pin(library, modules, runtime)?),
+        (Some(modules), Some(_)) => Some(bootstrap::pin_cluster(library, modules, runtime)?),
+    };
+    let tests = match spec.plain.as_ref().map(|plain| &plain.tests) {
+        None => pinned
+            .iter()
+            .flat_map(PinnedTask::run_ids)
+            .cloned()
+            .collect(),
+        Some(TestSource::Listed(tests)) => tests.clone(),
+        Some(TestSource::File(_)) => listed(spec, "tests_from", submission)?,
+        Some(TestSource::Command(_)) => listed(spec, "tests_cmd", submission)?,
+    };
+    let batched = spec
+        .plain
+        .as_ref()
+        .is_some_and(|p| p.script.batch.is_some());
+    if let Some(test) = tests
+        .iter()
+        .find(|test| batched && test.contains(['\n', '\r']))
+    {
+        let cause = format!("a batch lists one test a line, so it cannot hold {test:?}");
+        return Err(spec.error("batch", cause).into());
+    }
+    let hardware = pinned
+        .as_ref()
+        .map(|p| ClusterKey(format!("hosts/{}", p.hardware())));
+    let setup_kind = match hardware.as_ref().filter(|_| spec.plain.is_none()) {
+        Some(hardware) => hardware.to_string(),
+        None => format!("task/{}/{}", origin.project, spec.label()),
+    };
+    let task = Task {
+        name: spec.name.clone(),
+        variant: spec.variant.clone(),
+        timeout: spec.timeout,
+        env: spec.env.clone(),
+        skip: spec.skip.clone(),
+        script: spec.plain.as_ref().map(|plain| plain.script.clone()),
+        hardware,
+        split: spec.split,
+        hosts: pinned.as_ref().map_or(0, |pinned| pinned.hosts() as u32),
+        cluster: ClusterKey(setup_kind.clone()),
+        setup_kind,
+    };
+    Ok(CheckedTask {
+        task,
+        pinned,
+        tests,
+    })
+}
+
+/// The tests that the submitter found for a task that does not spell them out.
+fn listed(spec: &TaskSpec, key: &str, submission: &Submission) -> Result<Vec<String>, Error> {
+    let Some(tests) = submission.tests.get(&spec.name) else {
+        let cause = format!("`{key}` is read where the build is submitted; use `perflane submit`");
+        return Err(spec.error(key, cause).into());
+    };
+    check_test_names(tests).map_err(|(_, cause)| spec.error(key, cause))?;
+    Ok(tests.clone())
+}

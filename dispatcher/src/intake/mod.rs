@@ -1,0 +1,207 @@
+//! From a submission to a stored build.
+
+mod check;
+mod gather;
+mod retry;
+mod submission;
+
+use perflane_fleet::artifacts::ArtifactPath;
+use perflane_fleet::history::TaskHistory;
+use perflane_fleet::lanes::{Facts, LanesFile, LanesInForce};
+use perflane_fleet::records::{Build, Inputs, Origin, Task, Unit, Work};
+use perflane_fleet::{Accepted, NewBuild, Seen, now};
+use perflane_scheduler::{BuildId, ClusterKey, LaneName};
+
+pub use check::{Checked, check};
+pub use gather::{Gathered, Listing, gather};
+pub use submission::{Overrides, Submission};
+
+use crate::{Dispatcher, Error};
+
+/// The answer to a submission.
+pub struct Receipt {
+    pub id: BuildId,
+    /// False if the idempotency key had already made this build.
+    pub new: bool,
+    pub warnings: Vec<String>,
+}
+
+/// A build that lacks only its lane's consent.
+struct Draft {
+    id: BuildId,
+    origin: Origin,
+    inputs: Inputs,
+    pinned: Vec<Option<serde_json::Value>>,
+    units: Vec<Unit>,
+    attended: bool,
+    retry_of: Option<BuildId>,
+}
+
+impl Dispatcher {
+    /// Checks a build, pins its library files and stores it.
+    pub async fn submit(
+        &self,
+        submission: Submission,
+        idempotency_key: Option<&str>,
+    ) -> Result<Receipt, Error> {
+        if let Some(key) = idempotency_key
+            && let Some(id) = self.fleet.submitted(key).await?
+        {
+            let (new, warnings) = (false, Vec::new());
+            return Ok(Receipt { id, new, warnings });
+        }
+        if let Some(digest) = &submission.files
+            && !self.artifacts.exists(&ArtifactPath::upload(digest)).await?
+        {
+            return Err(Error::Request(format!("nothing was uploaded as {digest}")));
+        }
+        let library = self.library.clone();
+        let checked = tokio::task::spawn_blocking(move || check(&submission, &library));
+        let checked = checked.await.expect("checking a build does not panic")?;
+        let draft = self.draft(&checked).await?;
+        let lane = |lanes: &LanesFile| checked.lane(lanes);
+        let mut receipt = self.store(draft, lane, idempotency_key).await?;
+        receipt.warnings = checked.warnings;
+        Ok(receipt)
+    }
+
+    pub(crate) async fn lanes(&self) -> Result<Seen<LanesInForce>, Error> {
+        self.fleet.lanes().await?.ok_or(Error::NoLanes)
+    }
+
+    async fn draft(&self, checked: &Checked) -> Result<Draft, Error> {
+        let mut units = Vec::new();
+        for (index, task) in (0..).zip(&checked.tasks) {
+            let groups = self
+                .divide(&checked.origin, &task.task, &task.tests)
+                .await?;
+            for repetition in 1..=checked.repeat {
+                units.extend(groups.iter().map(|tests| Unit {
+                    task: index,
+                    tests: tests.clone(),
+                    repetition,
+                }));
+            }
+        }
+        let pinned = checked.tasks.iter().map(|task| {
+            let pinned = task.pinned.as_ref();
+            pinned.map(|pinned| serde_json::to_value(pinned).expect("its keys are text"))
+        });
+        Ok(Draft {
+            id: Build::new_id(),
+            origin: checked.origin.clone(),
+            inputs: Inputs {
+                runtime: checked.runtime.clone(),
+                files: checked.files.clone(),
+                tasks: checked.tasks.iter().map(|t| t.task.clone()).collect(),
+            },
+            pinned: pinned.collect(),
+            units,
+            attended: checked.attended,
+            retry_of: None,
+        })
+    }
+
+    /// The tests of each of a task's units.
+    async fn divide(
+        &self,
+        origin: &Origin,
+        task: &Task,
+        tests: &[String],
+    ) -> Result<Vec<Vec<String>>, Error> {
+        if task.script.is_none() && !task.split {
+            return Ok(vec![tests.to_vec()]);
+        }
+        let Some(target) = task.script.as_ref().and_then(|script| script.batch) else {
+            return Ok(tests.iter().map(|test| vec![test.clone()]).collect());
+        };
+        let history = TaskHistory::of(&origin.project, task);
+        let estimates = self.fleet.estimate_tests(&history, tests).await?;
+        // A pool that scales from nothing has no workers to count yet.
+        let workers = self.fleet.workers().await?.len().max(1);
+        let batches = perflane_scheduler::batch(&estimates, target, workers);
+        let names = |batch: Vec<usize>| batch.into_iter().map(|i| tests[i].clone()).collect();
+        Ok(batches.into_iter().map(names).collect())
+    }
+
+    async fn store(
+        &self,
+        mut draft: Draft,
+        lane: impl Fn(&LanesFile) -> Result<LaneName, Error>,
+        idempotency_key: Option<&str>,
+    ) -> Result<Receipt, Error> {
+        for (index, task) in draft.inputs.tasks.iter_mut().enumerate() {
+            // What a plain task's `setup` leaves behind is good for that task of that build only.
+            if task.script.is_some() {
+                task.cluster = ClusterKey(format!("{}/{index}", draft.id));
+            }
+        }
+        let (project, tasks) = (&draft.origin.project, &draft.inputs.tasks);
+        let estimates = self.fleet.estimate_units(project, tasks, &draft.units);
+        let (estimates, mut lanes) =
+            futures::try_join!(async { Ok(estimates.await?) }, self.lanes())?;
+        let mut new = NewBuild {
+            build: Build {
+                id: draft.id,
+                lane: lane(&lanes.settings)?,
+                origin: draft.origin,
+                accepted_at: now(),
+                tasks: draft.inputs.tasks.len() as u32,
+                units: draft.units.len() as u32,
+                tests: draft.units.iter().map(|u| u.tests.len() as u32).sum(),
+                tests_with_history: estimates.known_tests,
+                work: Work::of(&estimates.units),
+                attended: draft.attended,
+                retry_of: draft.retry_of,
+                planned_at: None,
+                cancelled: None,
+                ended: None,
+            },
+            inputs: draft.inputs,
+            pinned: draft.pinned,
+            units: draft.units,
+        };
+        loop {
+            check_hosts(&new.inputs.tasks, &lanes.settings)?;
+            let (id, is_new) = match self.fleet.accept(&new, &lanes, idempotency_key).await? {
+                Accepted::New => (new.build.id, true),
+                Accepted::Before(id) => (id, false),
+                Accepted::LanesChanged => {
+                    lanes = self.lanes().await?;
+                    new.build.lane = lane(&lanes.settings)?;
+                    continue;
+                }
+            };
+            return Ok(Receipt {
+                id,
+                new: is_new,
+                warnings: Vec::new(),
+            });
+        }
+    }
+}
+
+impl Checked {
+    /// The lane that the build asks for, or else the one that the routes give it.
+    pub fn lane(&self, lanes: &LanesFile) -> Result<LaneName, Error> {
+        let Some((name, place)) = &self.lane else {
+            return Ok(lanes.lane_for(&Facts::from(&self.origin)).clone());
+        };
+        match (lanes.lane(name), place) {
+            (Ok(_), _) => Ok(name.clone()),
+            (Err(unknown), Some(place)) => Err(place.error(unknown).into()),
+            (Err(unknown), None) => Err(unknown.into()),
+        }
+    }
+}
+
+/// A task that could never be released would block its lane for good.
+fn check_hosts(tasks: &[Task], lanes: &LanesFile) -> Result<(), Error> {
+    let most = lanes.scaling.max_hosts.unwrap_or(u32::MAX);
+    match tasks.iter().find(|task| task.hosts > most) {
+        Some(Task { name, hosts, .. }) => Err(Error::Request(format!(
+            "task `{name}` needs {hosts} hosts, and the fleet's `max_hosts` is {most}"
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,71 @@
+//! Running a build again from what was recorded of it, whatever its files say today.
+
+use std::collections::HashMap;
+
+use perflane_fleet::lanes::LanesFile;
+use perflane_fleet::records::{Build, JournalEntry, Task, Unit, UnitResult};
+use perflane_scheduler::BuildId;
+
+use super::{Draft, Receipt};
+use crate::{Dispatcher, Error};
+
+impl Dispatcher {
+    /// Makes a new build of an ended one's tests: all, or those that did not pass.
+    pub async fn retry(
+        &self,
+        id: &BuildId,
+        only_failed: bool,
+        idempotency_key: Option<&str>,
+    ) -> Result<Receipt, Error> {
+        let old = self.build(id).await?;
+        if old.ended.is_none() {
+            return Err(Error::Conflict(format!("build {id} has not ended yet")));
+        }
+        let inputs = self.fleet.inputs(id).await?;
+        let mut units = self.fleet.units(&old).await?;
+        if only_failed {
+            let journal = self.fleet.whole_journal(id).await?;
+            let results = journal.iter().filter_map(JournalEntry::result);
+            let results: HashMap<_, _> = results.map(|result| (result.unit, result)).collect();
+            let left = |(number, unit): (u32, Unit)| match results.get(&number) {
+                Some(result) => failed_part(&inputs.tasks[unit.task as usize], unit, result),
+                None => Some(unit),
+            };
+            units = (0..).zip(units).filter_map(left).collect();
+        }
+        if units.is_empty() {
+            return Err(Error::Conflict(format!("nothing failed in build {id}")));
+        }
+        let mut pinned = Vec::new();
+        for (index, task) in (0..).zip(&inputs.tasks) {
+            pinned.push(match task.hardware {
+                Some(_) => Some(self.fleet.pinned(id, index).await?),
+                None => None,
+            });
+        }
+        let draft = Draft {
+            id: Build::new_id(),
+            origin: old.origin.clone(),
+            inputs,
+            pinned,
+            units,
+            attended: false,
+            retry_of: Some(id.clone()),
+        };
+        let lane = |lanes: &LanesFile| Ok(lanes.lane(&old.lane)?.name.clone());
+        self.store(draft, lane, idempotency_key).await
+    }
+}
+
+/// The tests of a DSI unit depend on each other, so it runs again whole or not at all.
+fn failed_part(task: &Task, mut unit: Unit, result: &UnitResult) -> Option<Unit> {
+    let failed = result.tests.iter().filter(|test| !test.status.is_green());
+    let failed: Vec<_> = failed.map(|test| test.name.clone()).collect();
+    if failed.is_empty() {
+        return (!result.failed_checks.is_empty()).then_some(unit);
+    }
+    if task.script.is_some() {
+        unit.tests = failed;
+    }
+    Some(unit)
+}

@@ -1,0 +1,78 @@
+//! A build as it is sent to a dispatcher.
+
+use std::collections::BTreeMap;
+
+use perflane_fleet::artifacts::Digest;
+use perflane_fleet::records::{Kind, Origin};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// A build file, what only its submitter can read for it, and what the submitter changes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Submission {
+    /// The text of the build file.
+    pub build_file: String,
+    /// Its name, for messages.
+    pub file_name: Option<String>,
+    /// By task, the tests that its `tests_from` or `tests_cmd` lists.
+    #[serde(default)]
+    pub tests: BTreeMap<String, Vec<String>>,
+    /// The upload that holds the build's `files`, as a .tar.gz.
+    pub files: Option<Digest>,
+    pub lane: Option<String>,
+    #[serde(default)]
+    pub origin: Overrides,
+    /// Globs. If there are any, only the tasks that match one run.
+    #[serde(default)]
+    pub only_tasks: Vec<String>,
+    /// Dotted keys of `runtime`, and their values.
+    #[serde(default)]
+    pub set: BTreeMap<String, String>,
+    pub repeat: Option<u32>,
+    /// Marks the build of a `perflane run`.
+    #[serde(default)]
+    pub attended: bool,
+}
+
+/// Values that replace the build file's own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Overrides {
+    pub project: Option<String>,
+    pub revision: Option<String>,
+    pub branch: Option<String>,
+    pub order: Option<i64>,
+    pub author: Option<String>,
+    pub kind: Option<Kind>,
+    pub tag: Option<String>,
+}
+
+impl Submission {
+    pub fn new(build_file: String, file_name: Option<String>) -> Self {
+        Self {
+            build_file,
+            file_name,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn file_name(&self) -> &str {
+        self.file_name.as_deref().unwrap_or("the build file")
+    }
+}
+
+impl Overrides {
+    pub(super) fn over(self, written: Origin) -> Origin {
+        Origin {
+            project: self.project.unwrap_or(written.project),
+            revision: self.revision.or(written.revision),
+            branch: self.branch.or(written.branch),
+            order: self.order.or(written.order),
+            author: self.author.or(written.author),
+            kind: self.kind.or(written.kind),
+            tag: self.tag.or(written.tag),
+        }
+    }
+}

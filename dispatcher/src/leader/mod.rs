@@ -1,0 +1,87 @@
+//! Leading a fleet: one dispatcher at a time turns the scheduler's proposals into writes.
+
+mod chores;
+mod mirror;
+mod term;
+mod tickets;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use perflane_fleet::lanes::WorkerSettings;
+use perflane_fleet::queue::Queue;
+use perflane_fleet::{Backoff, Error, Fleet, Lead, persist};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use self::term::Term;
+
+const STAND_EVERY: Duration = Duration::from_millis(500);
+const RESIGN_WITHIN: Duration = Duration::from_secs(2);
+
+/// Leads whenever no other dispatcher does, until `stop`.
+pub async fn lead(
+    fleet: Fleet,
+    queue: Arc<dyn Queue>,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    while let Some(lead) = stop.run_until_cancelled(win(&fleet)).await {
+        let lead = lead?;
+        tracing::info!("this dispatcher leads");
+        let Err(error) = tokio::select! {
+            ended = hold(&lead) => ended,
+            ended = serve(&lead, &queue) => ended,
+            () = stop.cancelled() => {
+                // If this fails, the lock lapses by itself.
+                let _ = timeout(RESIGN_WITHIN, lead.resign()).await;
+                break;
+            }
+        };
+        match error {
+            Error::Deposed => tracing::warn!("{error}"),
+            error => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+async fn settings(fleet: &Fleet) -> Result<WorkerSettings, Error> {
+    let lanes = fleet.lanes().await?;
+    Ok(lanes.map(|l| l.settings.workers).unwrap_or_default())
+}
+
+async fn win(fleet: &Fleet) -> Result<Lead, Error> {
+    loop {
+        let stand = || async { fleet.try_to_lead(settings(fleet).await?.lock_ttl).await };
+        match persist(stand).await? {
+            Some(lead) => return Ok(lead),
+            None => sleep(STAND_EVERY).await,
+        }
+    }
+}
+
+async fn hold(lead: &Lead) -> Result<Infallible, Error> {
+    loop {
+        let renew = || async {
+            let settings = settings(lead.fleet()).await?;
+            lead.renew(settings.lock_ttl).await?;
+            Ok(settings)
+        };
+        sleep(persist(renew).await?.renew_every()).await;
+    }
+}
+
+/// After any failure nothing in memory is trusted: the term goes on from the stored records.
+async fn serve(lead: &Lead, queue: &Arc<dyn Queue>) -> Result<Infallible, Error> {
+    let mut backoff = Backoff::default();
+    loop {
+        let term = persist(|| Term::rebuild(lead.clone(), Arc::clone(queue))).await?;
+        let Err(error) = term.run().await;
+        if matches!(error, Error::Deposed) {
+            return Err(error);
+        }
+        tracing::warn!("{error}; reading the fleet's state afresh");
+        backoff.pause().await;
+    }
+}

@@ -1,0 +1,274 @@
+//! A build as a summary, in full, and as what is new since a client last asked.
+
+use std::collections::HashMap;
+
+use perflane_fleet::artifacts::ArtifactPath;
+use perflane_fleet::records::{
+    Build, BuildStatus, Counts, JournalEntry, Origin, Tally, Task, TestStatus,
+};
+use perflane_fleet::{Running, Seen, now};
+use perflane_scheduler::{BuildId, Overview};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{ArchiveView, CheckView, SetbackView, TaskName, TestRow, time};
+use crate::{Dispatcher, Error};
+
+const ENTRIES_PER_PROGRESS: usize = 2_000;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct BuildSummary {
+    pub id: String,
+    pub lane: String,
+    pub status: BuildStatus,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub accepted_at: String,
+    pub started_at: Option<String>,
+    /// Set once nothing of the build runs any more.
+    pub ended_at: Option<String>,
+    /// From its start to its end, or to now.
+    pub duration_s: Option<f64>,
+    pub test_count: u32,
+    /// How many of its tests had run before, so that their durations were known.
+    pub tests_with_history: u32,
+    pub counts: Counts,
+    pub failed_checks: u32,
+    /// Why some or all of it is not running.
+    pub waiting: Option<String>,
+    /// Its place among the unfinished builds of its lane, from 1.
+    pub position: Option<u32>,
+    /// In how many seconds it should end.
+    pub expected_in_s: Option<f64>,
+    pub cancel_reason: Option<String>,
+    pub retry_of: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct BuildView {
+    #[serde(flatten)]
+    pub summary: BuildSummary,
+    pub tests: Vec<TestRow>,
+    pub checks: Vec<CheckView>,
+    pub setbacks: Vec<SetbackView>,
+    pub archives: Vec<ArchiveView>,
+    /// The tasks that have a `cmd`. Their output is in no archive.
+    pub plain_tasks: Vec<TaskName>,
+    /// The directory or S3 prefix of its artifacts.
+    pub artifacts: String,
+    /// What looked wrong in the build file; only in the answer to a submission.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct BuildList {
+    pub builds: Vec<BuildSummary>,
+    /// The `cursor` of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct BuildProgress {
+    pub build: BuildSummary,
+    /// The tests that have ended since `after`.
+    pub ended: Vec<TestRow>,
+    pub setbacks: Vec<SetbackView>,
+    pub running: Vec<RunningUnit>,
+    /// The `after` of the next request.
+    pub after: u64,
+    /// Whether the next request has more to give at once.
+    pub more: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct RunningUnit {
+    #[serde(flatten)]
+    pub of: TaskName,
+    pub worker: String,
+    /// The test that runs, if that is known.
+    pub test: Option<String>,
+    pub test_count: u32,
+    pub stage: Option<String>,
+    pub running_s: f64,
+}
+
+impl RunningUnit {
+    pub(super) fn new(tasks: &[Task], running: &Running) -> Self {
+        let (unit, progress) = (&running.planned.unit, &running.progress);
+        let only = unit.tests.first().filter(|_| unit.tests.len() == 1);
+        let setting_up = running.holder.setting_up.then(|| "set-up".to_owned());
+        Self {
+            of: TaskName::of(tasks, unit.task),
+            worker: running.holder.worker.to_string(),
+            test: progress.test.as_ref().or(only).cloned(),
+            test_count: unit.tests.len() as u32,
+            stage: progress.stage.clone().or(setting_up),
+            running_s: now().since(running.holder.since).as_secs_f64(),
+        }
+    }
+}
+
+impl BuildSummary {
+    fn new(build: &Build, tally: &Tally, overview: Option<&Overview>) -> Self {
+        let open = build.ended.is_none();
+        let scheduled = overview.and_then(|o| o.builds.iter().find(|b| b.id == build.id));
+        let scheduled = scheduled.filter(|_| open);
+        let waiting = match overview {
+            None => open.then(|| "no dispatcher is scheduling".to_owned()),
+            Some(_) => scheduled.and_then(|s| s.waits.as_ref().map(ToString::to_string)),
+        };
+        let mut counts = tally.counts;
+        let unreported = build.tests.saturating_sub(counts.total());
+        match never_run(build) {
+            TestStatus::Cancelled => counts.cancelled += unreported,
+            TestStatus::Error => counts.error += unreported,
+            _ => {}
+        }
+        let end = build.ended.map_or_else(now, |ending| ending.at);
+        Self {
+            id: build.id.to_string(),
+            lane: build.lane.to_string(),
+            status: build.status(),
+            origin: build.origin.clone(),
+            accepted_at: time(build.accepted_at),
+            started_at: build.planned_at.map(time),
+            ended_at: build.ended.map(|ending| time(ending.at)),
+            duration_s: build.planned_at.map(|at| end.since(at).as_secs_f64()),
+            test_count: build.tests,
+            tests_with_history: build.tests_with_history,
+            counts,
+            failed_checks: tally.failed_checks,
+            waiting,
+            position: scheduled.map(|scheduled| scheduled.position),
+            expected_in_s: scheduled.and_then(|s| Some(s.finishes_at?.since(end).as_secs_f64())),
+            cancel_reason: build.cancelled.clone(),
+            retry_of: build.retry_of.as_ref().map(ToString::to_string),
+        }
+    }
+}
+
+/// The status of a test that has no result and no worker.
+fn never_run(build: &Build) -> TestStatus {
+    match (build.ended, &build.cancelled) {
+        (None, _) => TestStatus::Pending,
+        (Some(_), Some(_)) => TestStatus::Cancelled,
+        (Some(_), None) => TestStatus::Error,
+    }
+}
+
+impl Dispatcher {
+    pub(crate) async fn build(&self, id: &BuildId) -> Result<Seen<Build>, Error> {
+        let build = self.fleet.build(id).await?;
+        build.ok_or_else(|| Error::not_found("build", id))
+    }
+
+    pub(super) async fn summaries(
+        &self,
+        builds: &[Seen<Build>],
+        overview: Option<&Overview>,
+    ) -> Result<Vec<BuildSummary>, Error> {
+        let ids: Vec<_> = builds.iter().map(|build| &build.id).collect();
+        let tallies = self.fleet.tallies(&ids).await?;
+        let summary = |(build, tally): (&Seen<Build>, _)| BuildSummary::new(build, tally, overview);
+        Ok(builds.iter().zip(&tallies).map(summary).collect())
+    }
+
+    pub async fn summary(&self, id: &BuildId) -> Result<BuildSummary, Error> {
+        // The tally of an ended build is final only if it is read after the build.
+        let build = self.build(id).await?;
+        let overview = self.fleet.overview().await?;
+        Ok(self.summaries(&[build], overview.as_ref()).await?.remove(0))
+    }
+
+    pub async fn list(&self, cursor: Option<&str>, limit: usize) -> Result<BuildList, Error> {
+        let page = self.fleet.builds(cursor, limit).await?;
+        let overview = self.fleet.overview().await?;
+        Ok(BuildList {
+            builds: self.summaries(&page.builds, overview.as_ref()).await?,
+            next: page.next,
+        })
+    }
+
+    pub async fn view(&self, id: &BuildId) -> Result<BuildView, Error> {
+        let (fleet, build) = (&self.fleet, self.build(id).await?);
+        let (inputs, units, overview, running) = futures::try_join!(
+            fleet.inputs(id),
+            fleet.units(&build),
+            fleet.overview(),
+            fleet.running(id),
+        )?;
+        // Read last, so that a unit which has just ended is not taken for one that never began.
+        let journal = fleet.whole_journal(id).await?;
+        let tasks = &inputs.tasks;
+        let mut tally = Tally::default();
+        (1..)
+            .zip(&journal)
+            .for_each(|(n, entry)| tally.count(n, entry));
+        let results = || journal.iter().filter_map(JournalEntry::result);
+        let ended: HashMap<_, _> = results().map(|result| (result.unit, result)).collect();
+        let running: HashMap<_, _> = running.iter().map(|r| (r.planned.number, r)).collect();
+        let mut tests = Vec::with_capacity(build.tests as usize);
+        for (number, unit) in (0..).zip(units) {
+            let running = running.get(&number).copied();
+            match ended.get(&number) {
+                Some(result) => tests.extend(TestRow::ended(tasks, result)),
+                None => tests.extend(TestRow::open(tasks, unit, never_run(&build), running)),
+            }
+        }
+        let checks = results().flat_map(|result| {
+            result.failed_checks.iter().map(|check| CheckView {
+                of: TaskName::of(tasks, result.task),
+                check: check.clone(),
+            })
+        });
+        let archives = journal.iter().filter_map(|e| ArchiveView::new(tasks, e));
+        let plain = (0..).zip(tasks).filter(|(_, task)| task.script.is_some());
+        Ok(BuildView {
+            summary: BuildSummary::new(&build, &tally, overview.as_ref()),
+            tests,
+            checks: checks.collect(),
+            setbacks: setbacks(tasks, journal.iter()),
+            archives: archives.collect(),
+            plain_tasks: plain.map(|(index, _)| TaskName::of(tasks, index)).collect(),
+            artifacts: self.artifacts.locate(&ArtifactPath::of_build(id)),
+            warnings: Vec::new(),
+        })
+    }
+
+    /// Costs what is new, however large the build.
+    pub async fn progress(&self, id: &BuildId, after: u64) -> Result<BuildProgress, Error> {
+        let (fleet, build) = (&self.fleet, self.summary(id).await?);
+        let (inputs, journal, running) = futures::try_join!(
+            fleet.inputs(id),
+            fleet.journal(id, after, ENTRIES_PER_PROGRESS),
+            fleet.running(id),
+        )?;
+        let (tasks, entries) = (&inputs.tasks, journal.iter().map(|(_, entry)| entry));
+        let results = entries.clone().filter_map(JournalEntry::result);
+        Ok(BuildProgress {
+            build,
+            ended: results.flat_map(|r| TestRow::ended(tasks, r)).collect(),
+            setbacks: setbacks(tasks, entries),
+            running: running.iter().map(|r| RunningUnit::new(tasks, r)).collect(),
+            after: journal.last().map_or(after, |(number, _)| *number),
+            more: journal.len() == ENTRIES_PER_PROGRESS,
+        })
+    }
+}
+
+fn setbacks<'a>(
+    tasks: &[Task],
+    journal: impl Iterator<Item = &'a JournalEntry>,
+) -> Vec<SetbackView> {
+    let view = |entry: &JournalEntry| match entry {
+        JournalEntry::Setback(setback) => Some(SetbackView::new(tasks, setback)),
+        _ => None,
+    };
+    journal.filter_map(view).collect()
+}

@@ -1,0 +1,21 @@
+//! What the API and the commands report. These shapes are public: fields are only ever added.
+
+mod build;
+mod fleet;
+mod logs;
+mod rows;
+mod scenario;
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use perflane_scheduler::Timestamp;
+
+pub use build::{BuildList, BuildProgress, BuildSummary, BuildView, RunningUnit};
+pub use fleet::{FleetView, LanesView, WorkerView};
+pub use logs::{LogPage, LogView};
+pub use rows::{ArchiveView, CheckView, SetbackView, TaskName, TestRow};
+
+/// RFC 3339, in UTC.
+fn time(at: Timestamp) -> String {
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_micros(at.0)).to_string()
+}

@@ -1,0 +1,163 @@
+//! The rows of a build's report, made from the entries of its journal.
+
+use perflane_fleet::Running;
+use perflane_fleet::records::{
+    FailedCheck, JournalEntry, Setback, Task, TestResult, TestStatus, Unit, UnitResult,
+};
+use perflane_formats::perf::Metric;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::time;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct TaskName {
+    pub task: String,
+    pub variant: Option<String>,
+}
+
+impl TaskName {
+    pub(super) fn of(tasks: &[Task], index: u32) -> Self {
+        let task = &tasks[index as usize];
+        Self {
+            task: task.name.clone(),
+            variant: task.variant.clone(),
+        }
+    }
+
+    /// `variant/task`, or just the task.
+    pub fn label(&self) -> String {
+        Task::label(&self.task, self.variant.as_deref())
+    }
+}
+
+/// One plain test, or one `run` entry of a DSI task.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct TestRow {
+    #[serde(flatten)]
+    pub of: TaskName,
+    pub name: String,
+    pub status: TestStatus,
+    pub worker: Option<String>,
+    pub attempts: u32,
+    pub duration_s: Option<f64>,
+    #[schema(value_type = Vec<Object>)]
+    pub metrics: Vec<Metric>,
+    /// Counts from 1.
+    pub repetition: u32,
+    /// When its unit started.
+    pub started_at: Option<String>,
+    pub message: Option<String>,
+    /// The end of the output of a test that did not pass.
+    pub output: Option<String>,
+}
+
+impl TestRow {
+    pub(super) fn ended(tasks: &[Task], result: &UnitResult) -> impl Iterator<Item = Self> {
+        let row = move |test: &TestResult| {
+            let log = test.log.as_ref().or(result.log.as_ref());
+            Self {
+                of: TaskName::of(tasks, result.task),
+                name: test.name.clone(),
+                status: test.status,
+                worker: Some(result.worker.to_string()),
+                attempts: result.attempts,
+                duration_s: test.duration.map(|duration| duration.as_secs_f64()),
+                metrics: test.metrics.clone(),
+                repetition: result.repetition,
+                started_at: Some(time(result.started_at)),
+                message: test.message.clone(),
+                output: log
+                    .filter(|_| !test.status.is_green())
+                    .map(|l| l.tail.clone()),
+            }
+        };
+        result.tests.iter().map(row)
+    }
+
+    /// The rows of a unit without a result: `status` unless a worker is `running` it.
+    pub(super) fn open(
+        tasks: &[Task],
+        unit: Unit,
+        status: TestStatus,
+        running: Option<&Running>,
+    ) -> impl Iterator<Item = Self> {
+        unit.tests.into_iter().map(move |name| Self {
+            of: TaskName::of(tasks, unit.task),
+            name,
+            status: running.map_or(status, |_| TestStatus::Running),
+            worker: running.map(|running| running.holder.worker.to_string()),
+            attempts: running.map_or(0, |running| running.attempts),
+            duration_s: None,
+            metrics: Vec::new(),
+            repetition: unit.repetition,
+            started_at: running.map(|running| time(running.holder.since)),
+            message: None,
+            output: None,
+        })
+    }
+}
+
+/// A check of the analysis stage that did not pass.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct CheckView {
+    #[serde(flatten)]
+    pub of: TaskName,
+    #[serde(flatten)]
+    pub check: FailedCheck,
+}
+
+/// An attempt that infrastructure spoiled.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SetbackView {
+    #[serde(flatten)]
+    pub of: TaskName,
+    pub worker: String,
+    pub at: String,
+    pub message: String,
+}
+
+impl SetbackView {
+    pub(super) fn new(tasks: &[Task], setback: &Setback) -> Self {
+        Self {
+            of: TaskName::of(tasks, setback.task),
+            worker: setback.worker.to_string(),
+            at: time(setback.at),
+            message: setback.message.clone(),
+        }
+    }
+}
+
+/// A packed work directory.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ArchiveView {
+    #[serde(flatten)]
+    pub of: TaskName,
+    /// Its name among the build's artifacts.
+    pub artifact: String,
+    /// The one `run` entry that it holds, if the task is split.
+    pub test: Option<String>,
+    /// From an attempt that was made again.
+    pub spoiled: bool,
+}
+
+impl ArchiveView {
+    pub(super) fn new(tasks: &[Task], entry: &JournalEntry) -> Option<Self> {
+        let (task, path) = match entry {
+            JournalEntry::Result(result) => (result.task, result.archive.as_ref()?),
+            JournalEntry::Setback(setback) => (setback.task, setback.archive.as_ref()?),
+            JournalEntry::Archive(archive) => (archive.task, &archive.path),
+            JournalEntry::SetUp { .. } => return None,
+        };
+        let alone = entry.result().filter(|_| tasks[task as usize].split);
+        Some(Self {
+            of: TaskName::of(tasks, task),
+            artifact: path.file_name().to_owned(),
+            test: alone.and_then(|result| Some(result.tests.first()?.name.clone())),
+            spoiled: matches!(entry, JournalEntry::Setback(_)),
+        })
+    }
+}
