@@ -1,1 +1,12 @@
-//! The perflane worker: takes jobs, runs them and reports.
+//! The perflane worker: holds its lock, takes a job, runs it, reports, and retires when idle.
+
+mod health;
+mod job;
+mod life;
+mod lookout;
+mod runner;
+mod stages;
+
+pub use life::{Departure, Error, Signals, Worker};
+pub use runner::{Assignment, Glimpse, Outcome, Runner, Warmth};
+pub use stages::StageRunner;

@@ -1,0 +1,298 @@
+//! One claimed job: its units in order, each set up, run and recorded.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use perflane_fleet::records::{
+    Archive, Build, Inputs, PlannedUnit, Progress, TestStatus, UnitResult,
+};
+use perflane_fleet::{Claim, Fleet, Token, now, persist};
+use perflane_scheduler::{Lane, WorkerId};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::life::{Error, Signals};
+use crate::lookout::Outlook;
+use crate::runner::{Assignment, Glimpse, Outcome, Runner, Warmth};
+use crate::stages::tail_of;
+
+const FIRST_REPORT: Duration = Duration::from_millis(400);
+const SLOWEST_REPORTS: Duration = Duration::from_secs(5);
+
+/// What a job says about the worker that ran it.
+pub(crate) enum JobEnd {
+    Ran,
+    Spoiled { unit: u32 },
+    NothingLearned,
+}
+
+pub(crate) struct JobRun<'a> {
+    fleet: &'a Fleet,
+    worker: &'a WorkerId,
+    signals: &'a Signals,
+    claim: Claim,
+    outlook: watch::Receiver<Outlook>,
+    /// The doubts that have been looked into.
+    settled: u64,
+    /// Ends the current unit: the build is cancelled, the claim is lost or the worker must stop.
+    cancel: CancellationToken,
+    /// The plan from the current position on, as far as it has been read.
+    ahead: VecDeque<PlannedUnit>,
+}
+
+/// What stays the same through a job.
+struct Setting {
+    build: Build,
+    inputs: Inputs,
+    claim: Token,
+    cancel: CancellationToken,
+    glimpse: watch::Sender<Glimpse>,
+}
+
+impl<'a> JobRun<'a> {
+    pub(crate) fn new(
+        fleet: &'a Fleet,
+        worker: &'a WorkerId,
+        claim: Claim,
+        outlook: &watch::Receiver<Outlook>,
+        signals: &'a Signals,
+    ) -> Self {
+        Self {
+            fleet,
+            worker,
+            signals,
+            claim,
+            settled: outlook.borrow().doubts,
+            outlook: outlook.clone(),
+            cancel: signals.abort.child_token(),
+            ahead: VecDeque::new(),
+        }
+    }
+
+    pub(crate) async fn run(mut self, runner: &mut dyn Runner) -> Result<JobEnd, Error> {
+        let id = self.claim.job().id.clone();
+        tracing::info!("took job {id}");
+        match self.run_units(runner).await {
+            // Handing it on would only carry the same fault to the next worker.
+            Err(Error::Fleet(error)) => {
+                let reason = error.to_string();
+                tracing::error!("job {id} cannot run: {reason}");
+                let cancel = persist(|| self.fleet.cancel(&id.build, &reason));
+                self.signals.patiently(cancel).await?;
+                self.signals.patiently(self.claim.end(None)).await?;
+                Ok(JobEnd::NothingLearned)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn run_units(&mut self, runner: &mut dyn Runner) -> Result<JobEnd, Error> {
+        let Some(setting) = self.load().await? else {
+            self.signals.patiently(self.claim.end(None)).await?;
+            return Ok(JobEnd::NothingLearned);
+        };
+        let (mut end, mut last) = (JobEnd::NothingLearned, None);
+        while self.may_go_on().await? {
+            let planned = last.insert(self.current().await?);
+            let unit = self.assign(&setting, planned);
+            let (mut outcome, was_set_up) = match self.set_up(runner, &unit).await? {
+                Ok(()) if !self.claim.is_held() || self.cancel.is_cancelled() => break,
+                Ok(()) => (self.watched(&unit, runner.run(&unit)).await, true),
+                Err(outcome) => (*outcome, false),
+            };
+            let cut_short = outcome.result.tests.iter().any(|t| !t.status.is_green());
+            if self.signals.abort.is_cancelled() && cut_short {
+                break;
+            }
+            if !outcome.spoiled && was_set_up {
+                self.record(&outcome.result).await?;
+                end = JobEnd::Ran;
+                continue;
+            }
+            let shared = runner.collect(&unit).await;
+            outcome.result.archive = outcome.result.archive.or(shared);
+            return self.fail(outcome, was_set_up).await;
+        }
+        let mut archive = None;
+        if let Some(planned) = &last {
+            let path = runner.collect(&self.assign(&setting, planned)).await;
+            archive = path.map(|path| Archive {
+                task: planned.unit.task,
+                worker: self.worker.clone(),
+                path,
+            });
+        }
+        self.signals
+            .patiently(self.claim.end(archive.as_ref()))
+            .await?;
+        Ok(end)
+    }
+
+    /// None if the build has been cancelled.
+    async fn load(&mut self) -> Result<Option<Setting>, Error> {
+        let (fleet, job) = (self.fleet, self.claim.job());
+        let id = &job.id.build;
+        let read = || async {
+            futures::try_join!(
+                fleet.build(id),
+                fleet.inputs(id),
+                fleet.plan_from(id, job.next)
+            )
+        };
+        let (build, inputs, ahead) = self.signals.patiently(persist(read)).await?;
+        self.ahead = ahead.into();
+        let wanted = build.filter(|build| build.cancelled.is_none());
+        Ok(wanted.map(|build| Setting {
+            build: build.into_record(),
+            inputs,
+            claim: self.claim.token().clone(),
+            cancel: self.cancel.clone(),
+            glimpse: watch::Sender::default(),
+        }))
+    }
+
+    async fn may_go_on(&mut self) -> Result<bool, Error> {
+        self.signals.patiently(self.settle_doubts()).await?;
+        let stopped = self.cancel.is_cancelled() || self.signals.drain.is_cancelled();
+        Ok(self.claim.is_held() && self.claim.job().has_units() && !stopped)
+    }
+
+    async fn settle_doubts(&mut self) -> Result<(), perflane_fleet::Error> {
+        let doubts = self.outlook.borrow().doubts;
+        if doubts == self.settled {
+            return Ok(());
+        }
+        let id = self.claim.job().id.clone();
+        let build = persist(|| self.fleet.build(&id.build)).await?;
+        let cancelled = build.is_none_or(|build| build.cancelled.is_some());
+        if !self.claim.refresh().await? || cancelled {
+            let why = if cancelled { "cancelled" } else { "revoked" };
+            tracing::info!("job {id} is {why}");
+            self.cancel.cancel();
+        }
+        self.settled = doubts;
+        Ok(())
+    }
+
+    async fn current(&mut self) -> Result<PlannedUnit, Error> {
+        loop {
+            if let Some(planned) = self.ahead.front() {
+                return Ok(planned.clone());
+            }
+            let job = self.claim.job();
+            let read = persist(|| self.fleet.plan_from(&job.id.build, job.next));
+            self.ahead = self.signals.patiently(read).await?.into();
+        }
+    }
+
+    fn assign<'s>(&self, setting: &'s Setting, planned: &'s PlannedUnit) -> Assignment<'s>
+    where
+        'a: 's,
+    {
+        let lanes = &self.outlook.borrow().lanes;
+        let lane = lanes.served().find(|lane| lane.name == setting.build.lane);
+        let by_lane = lane.map_or_else(|| Lane::new("").timeout, |lane| lane.timeout);
+        let task = &setting.inputs.tasks[planned.unit.task as usize];
+        setting.glimpse.send_replace(Glimpse::default());
+        Assignment {
+            worker: self.worker,
+            build: &setting.build,
+            inputs: &setting.inputs,
+            planned,
+            claim: &setting.claim,
+            timeout: task.timeout.unwrap_or(by_lane),
+            reuse_hosts: lanes.settings.workers.reuse_hosts,
+            cancel: &setting.cancel,
+            glimpse: &setting.glimpse,
+        }
+    }
+
+    async fn set_up(
+        &mut self,
+        runner: &mut dyn Runner,
+        unit: &Assignment<'_>,
+    ) -> Result<Result<(), Box<Outcome>>, Error> {
+        let (started_at, started) = (now(), Instant::now());
+        let cold = match self.watched(unit, runner.set_up(unit)).await {
+            Ok(warmth) => (warmth == Warmth::Cold).then(|| (started_at, started.elapsed())),
+            Err(outcome) => return Ok(Err(outcome)),
+        };
+        if cold.is_some() || self.claim.job().holder().is_some_and(|h| h.setting_up) {
+            let task = unit.planned.unit.task;
+            self.signals
+                .patiently(self.claim.set_up(task, cold))
+                .await?;
+        }
+        Ok(Ok(()))
+    }
+
+    /// Does `work`, and meanwhile reports on it and heeds a cancel.
+    async fn watched<T>(&mut self, unit: &Assignment<'_>, work: impl Future<Output = T>) -> T {
+        tokio::select! {
+            biased;
+            done = work => done,
+            never = self.watch(unit) => match never {},
+        }
+    }
+
+    async fn watch(&mut self, unit: &Assignment<'_>) -> Infallible {
+        let (started, mut shown) = (Instant::now(), Progress::default());
+        loop {
+            let pause = (started.elapsed() / 10).clamp(FIRST_REPORT, SLOWEST_REPORTS);
+            let _ = tokio::time::timeout(pause, self.outlook.changed()).await;
+            if let Err(error) = self.settle_doubts().await {
+                tracing::error!("{error}");
+            }
+            let Glimpse { stage, test, log } = unit.glimpse.borrow().clone();
+            let output = log.and_then(|log| tail_of(&log).ok()).unwrap_or_default().0;
+            let progress = Progress {
+                stage,
+                test,
+                output,
+            };
+            if progress == shown {
+                continue;
+            }
+            match self.claim.report(&progress).await {
+                Ok(true) => shown = progress,
+                // A cut or a revocation; the next round finds out which.
+                Ok(false) => self.settled = self.settled.wrapping_sub(1),
+                Err(_) => {}
+            }
+        }
+    }
+
+    async fn record(&mut self, result: &UnitResult) -> Result<(), Error> {
+        self.ahead.pop_front();
+        self.signals.patiently(self.claim.record(result)).await
+    }
+
+    /// Hands the job on for another attempt. If a set-up has had its last, none of the job's units
+    /// can run, and all end with it.
+    async fn fail(&mut self, outcome: Outcome, was_set_up: bool) -> Result<JobEnd, Error> {
+        let Outcome { result, spoiled } = outcome;
+        let attempts = self.outlook.borrow().lanes.settings.workers.attempts;
+        let first = result.tests.first();
+        let status = first.map_or(TestStatus::Error, |test| test.status);
+        let message = first.and_then(|t| t.message.clone()).unwrap_or_default();
+        tracing::warn!("job {}: {message}", self.claim.job().id);
+        if was_set_up || (spoiled && self.claim.job().attempts < attempts) {
+            self.signals
+                .patiently(self.claim.fail(&result, attempts))
+                .await?;
+        } else {
+            self.record(&result).await?;
+            while self.may_go_on().await? {
+                let planned = self.current().await?;
+                let result = UnitResult::unjudged(&planned, self.worker, status, &message);
+                self.record(&result).await?;
+            }
+            self.signals.patiently(self.claim.end(None)).await?;
+        }
+        Ok(match spoiled {
+            true => JobEnd::Spoiled { unit: result.unit },
+            false => JobEnd::NothingLearned,
+        })
+    }
+}

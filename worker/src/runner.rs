@@ -1,0 +1,84 @@
+//! The line between holding a job and running its units.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use perflane_fleet::Token;
+use perflane_fleet::artifacts::ArtifactPath;
+use perflane_fleet::records::{Build, Inputs, PlannedUnit, Task, TestStatus, UnitResult};
+use perflane_scheduler::{ClusterKey, WorkerId};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+/// One unit, with all that is needed to run it.
+#[non_exhaustive]
+pub struct Assignment<'a> {
+    pub worker: &'a WorkerId,
+    pub build: &'a Build,
+    pub inputs: &'a Inputs,
+    pub planned: &'a PlannedUnit,
+    pub claim: &'a Token,
+    pub timeout: Duration,
+    pub reuse_hosts: bool,
+    pub cancel: &'a CancellationToken,
+    pub glimpse: &'a watch::Sender<Glimpse>,
+}
+
+/// What a unit is doing at the moment.
+#[derive(Clone, Debug, Default)]
+pub struct Glimpse {
+    pub stage: Option<String>,
+    pub test: Option<String>,
+    pub log: Option<PathBuf>,
+}
+
+/// What came of a unit, or of a set-up that failed.
+#[derive(Debug)]
+pub struct Outcome {
+    pub result: UnitResult,
+    /// Infrastructure failed, so another attempt may do better.
+    pub spoiled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Warmth {
+    /// It was set up already.
+    Warm,
+    Cold,
+}
+
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// Comes before every unit, and costs nothing if the runner is ready for it.
+    async fn set_up(&mut self, unit: &Assignment<'_>) -> Result<Warmth, Box<Outcome>>;
+
+    /// Returns only once all artifacts that the result names are stored.
+    async fn run(&mut self, unit: &Assignment<'_>) -> Outcome;
+
+    /// Ends a job, of which `last` is the last unit begun. Gives the archive of what its units
+    /// shared, if there is anything to keep.
+    async fn collect(&mut self, last: &Assignment<'_>) -> Option<ArtifactPath>;
+
+    /// What the runner could use again, and for how long at most it is worth keeping.
+    fn warm(&self) -> Option<(ClusterKey, Duration)>;
+
+    /// Tears down all that is set up.
+    async fn cool(&mut self);
+}
+
+impl Assignment<'_> {
+    pub fn task(&self) -> &Task {
+        &self.inputs.tasks[self.planned.unit.task as usize]
+    }
+
+    /// A result that gives each test of the unit the same status and message.
+    pub fn unjudged(&self, status: TestStatus, message: &str) -> UnitResult {
+        UnitResult::unjudged(self.planned, self.worker, status, message)
+    }
+
+    pub(crate) fn artifact(&self, name: &str) -> ArtifactPath {
+        let name = format!("{}-{name}", self.planned.number);
+        ArtifactPath::of_claim(&self.build.id, self.claim, &name)
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeping what a unit produced: short output in its result, all else among the artifacts.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use perflane_dsi::{Error, Result};
+use perflane_fleet::artifacts::ArtifactPath;
+use perflane_fleet::records::Log;
+
+use super::StageRunner;
+use crate::runner::Assignment;
+
+/// A result stays in the store's memory, so it holds no more output than this.
+const TAIL_BYTES: usize = 2_048;
+
+/// The end of a file, and whether that is less than all of it.
+pub(crate) fn tail_of(path: &Path) -> io::Result<(String, bool)> {
+    let mut file = File::open(path)?;
+    let skipped = file.metadata()?.len().saturating_sub(TAIL_BYTES as u64);
+    file.seek(SeekFrom::Start(skipped))?;
+    let mut bytes = Vec::new();
+    file.take(TAIL_BYTES as u64).read_to_end(&mut bytes)?;
+    let text = String::from_utf8_lossy(&bytes).replace("\r\n", "\n");
+    Ok(match text.split_once('\n') {
+        Some((_, whole_lines)) if skipped > 0 && !whole_lines.is_empty() => {
+            (whole_lines.to_owned(), true)
+        }
+        _ => (text, skipped > 0),
+    })
+}
+
+/// The end of `text`.
+pub(super) fn shortened(text: &str) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..]
+}
+
+impl StageRunner {
+    /// None if there was no output.
+    pub(super) async fn keep_log(
+        &self,
+        unit: &Assignment<'_>,
+        name: &str,
+        file: &Path,
+    ) -> Result<Option<Log>> {
+        let (tail, has_more) = match tail_of(file) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            found => found.map_err(|cause| Error::infrastructure(cause).within(file.display()))?,
+        };
+        let whole = match has_more {
+            true => Some(self.keep(unit, &format!("{name}.log"), file).await?),
+            false => None,
+        };
+        Ok((!tail.is_empty()).then_some(Log { tail, whole }))
+    }
+
+    pub(super) async fn keep_archive(
+        &self,
+        unit: &Assignment<'_>,
+        dir: &Path,
+    ) -> Result<ArtifactPath> {
+        let archive = self.scratch.file("archive.tar.gz");
+        perflane_dsi::pack(&self.context, dir, &archive).await?;
+        self.keep(unit, "work.tar.gz", &archive).await
+    }
+
+    async fn keep(&self, unit: &Assignment<'_>, name: &str, file: &Path) -> Result<ArtifactPath> {
+        let path = unit.artifact(name);
+        let stored = self.artifacts.put(&path, file).await;
+        stored.map(|()| path).map_err(Error::infrastructure)
+    }
+}

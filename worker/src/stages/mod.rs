@@ -1,0 +1,220 @@
+//! Runs units through the stages, and keeps hosts and set-ups between them.
+
+mod batch;
+mod dsi_task;
+mod keep;
+mod plain;
+mod scratch;
+mod work_dir;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use perflane_dsi::{Blame, Cluster, Context, Error, Event, Result};
+use perflane_fleet::artifacts::{ArtifactPath, Artifacts};
+use perflane_fleet::records::{TestStatus, UnitResult};
+use perflane_fleet::{Fleet, now};
+use perflane_scheduler::ClusterKey;
+
+pub(crate) use self::keep::tail_of;
+use self::plain::Session;
+use self::scratch::Scratch;
+use self::work_dir::WorkDir;
+use crate::runner::{Assignment, Glimpse, Outcome, Runner, Warmth};
+
+/// Another job of the same task comes at once or not at all, and `setup` may have left servers.
+const KEEP_SESSION: Duration = Duration::from_secs(3);
+
+pub struct StageRunner {
+    fleet: Fleet,
+    artifacts: Artifacts,
+    context: Context,
+    scratch: Scratch,
+    hosts: Option<Hosts>,
+    session: Option<Session>,
+}
+
+struct Hosts {
+    cluster: Cluster,
+    key: ClusterKey,
+    /// False once a failure may have left something on them.
+    reusable: bool,
+}
+
+impl StageRunner {
+    /// Work directories are made below `work`, which workers may share.
+    pub async fn new(
+        fleet: Fleet,
+        artifacts: Artifacts,
+        context: Context,
+        work: &Path,
+    ) -> io::Result<Self> {
+        perflane_dsi::sweep(&context.cache_dir).await;
+        Ok(Self {
+            scratch: Scratch::new(work, &context.owner)?,
+            fleet,
+            artifacts,
+            context,
+            hosts: None,
+            session: None,
+        })
+    }
+
+    /// The context for a step of `unit` in `dir`, whose progress it shows.
+    fn context(&self, unit: &Assignment<'_>, dir: &Path) -> Context {
+        let (glimpse, dir) = (unit.glimpse.clone(), dir.to_owned());
+        let mut context = self.context.clone();
+        context.cancel = unit.cancel.clone();
+        context.progress = Arc::new(move |event| match event {
+            Event::StageStarted(stage) => drop(glimpse.send_replace(Glimpse {
+                stage: Some(stage.to_string()),
+                ..Glimpse::default()
+            })),
+            Event::TestStarted { id, log } => glimpse.send_modify(|glimpse| {
+                glimpse.test = Some(id);
+                glimpse.log = Some(dir.join(log));
+            }),
+            _ => {}
+        });
+        context
+    }
+
+    fn has_hosts(&self, key: &ClusterKey) -> bool {
+        let hosts = self.hosts.as_ref();
+        hosts.is_some_and(|hosts| hosts.reusable && hosts.key == *key)
+    }
+
+    fn hosts(&mut self) -> Result<&mut Hosts> {
+        let missing = || Error::infrastructure("the worker has no hosts for this task");
+        self.hosts.as_mut().ok_or_else(missing)
+    }
+
+    async fn release_hosts(&mut self) {
+        if let Some(hosts) = self.hosts.take()
+            && let Err(error) = hosts.cluster.teardown(&self.context).await
+        {
+            tracing::error!("{error}");
+        }
+    }
+
+    /// Replaces whatever is set up by what `unit` needs. On a failure, `result` has its evidence.
+    async fn set_up_cold(&mut self, unit: &Assignment<'_>, result: &mut UnitResult) -> Result<()> {
+        self.end_session().await;
+        let wanted = unit.task().hardware.as_ref();
+        if !wanted.is_some_and(|key| self.has_hosts(key)) {
+            self.release_hosts().await;
+        }
+        let dir = WorkDir::lay_out(self, unit).await?;
+        if let Some(key) = wanted.filter(|_| self.hosts.is_none()) {
+            let context = self.context(unit, &dir.path);
+            let provisioned = Cluster::provision(&context, &dir.path, &dir.options).await;
+            if provisioned.is_err() {
+                result.archive = self.keep_archive(unit, &dir.path).await.ok();
+            }
+            self.hosts = Some(Hosts {
+                cluster: provisioned?,
+                key: key.clone(),
+                reusable: true,
+            });
+        }
+        match &unit.task().script {
+            Some(script) => self.begin_session(unit, script, dir, result).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Ends a step. An `error` becomes the fate of all the unit's tests.
+    fn outcome(
+        &mut self,
+        unit: &Assignment<'_>,
+        mut result: UnitResult,
+        step: Result<()>,
+    ) -> Outcome {
+        let blame = step.as_ref().err().map(Error::blame);
+        let blame = blame.map(|b| {
+            if unit.cancel.is_cancelled() {
+                Blame::Cancelled
+            } else {
+                b
+            }
+        });
+        if let (Err(error), Some(blame)) = (step, blame) {
+            for test in &mut result.tests {
+                test.status = status_for(blame);
+                test.message = Some(error.to_string());
+            }
+            self.session.iter_mut().for_each(|s| s.reusable = false);
+        }
+        let green = result.tests.iter().all(|test| test.status.is_green());
+        if !green || !result.failed_checks.is_empty() || !unit.reuse_hosts {
+            self.hosts.iter_mut().for_each(|h| h.reusable = false);
+        }
+        let spoiled = blame == Some(Blame::Infrastructure);
+        Outcome { result, spoiled }
+    }
+}
+
+fn status_for(blame: Blame) -> TestStatus {
+    match blame {
+        Blame::Test => TestStatus::Failed,
+        Blame::Input | Blame::Infrastructure => TestStatus::Error,
+        Blame::Cancelled => TestStatus::Cancelled,
+    }
+}
+
+#[async_trait]
+impl Runner for StageRunner {
+    async fn set_up(&mut self, unit: &Assignment<'_>) -> Result<Warmth, Box<Outcome>> {
+        let task = unit.task();
+        let ready = match (&task.script, &self.session) {
+            (Some(_), Some(session)) => session.reusable && session.key == task.cluster,
+            (None, None) => self.has_hosts(&task.cluster),
+            _ => false,
+        };
+        if ready {
+            return Ok(Warmth::Warm);
+        }
+        let mut result = unit.unjudged(TestStatus::Error, "");
+        match self.set_up_cold(unit, &mut result).await {
+            Ok(()) => Ok(Warmth::Cold),
+            failed => Err(Box::new(self.outcome(unit, result, failed))),
+        }
+    }
+
+    async fn run(&mut self, unit: &Assignment<'_>) -> Outcome {
+        let mut result = unit.unjudged(TestStatus::Error, "");
+        let (started_at, started) = (now(), Instant::now());
+        let step = match &unit.task().script {
+            Some(script) => self.run_plain(unit, script, &mut result).await,
+            None => self.run_dsi_task(unit, &mut result).await,
+        };
+        (result.started_at, result.took) = (started_at, started.elapsed());
+        self.outcome(unit, result, step)
+    }
+
+    async fn collect(&mut self, last: &Assignment<'_>) -> Option<ArtifactPath> {
+        let collected = self.collect_session(last).await;
+        collected
+            .inspect_err(|error| tracing::error!("the job's files are not kept: {error}"))
+            .ok()?
+    }
+
+    fn warm(&self) -> Option<(ClusterKey, Duration)> {
+        match (&self.session, &self.hosts) {
+            (Some(session), _) => session
+                .reusable
+                .then(|| (session.key.clone(), KEEP_SESSION)),
+            (None, Some(hosts)) => hosts.reusable.then(|| (hosts.key.clone(), Duration::MAX)),
+            (None, None) => None,
+        }
+    }
+
+    async fn cool(&mut self) {
+        self.end_session().await;
+        self.release_hosts().await;
+        self.scratch.clear();
+    }
+}

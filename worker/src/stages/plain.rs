@@ -1,0 +1,193 @@
+//! Runs the commands of a plain task, on the worker or on its cluster's workload client.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use perflane_dsi::host::{Command, Ending};
+use perflane_dsi::{Error, Ran, Result, Shell, results};
+use perflane_fleet::artifacts::ArtifactPath;
+use perflane_fleet::records::{Script, TestResult, TestStatus, UnitResult};
+use perflane_formats::junit::{self, Case};
+use perflane_scheduler::ClusterKey;
+
+use super::work_dir::WorkDir;
+use super::{StageRunner, batch};
+use crate::runner::{Assignment, Glimpse};
+
+const TESTS_FILE: &str = ".perflane-tests";
+/// What the commands of a task without a cluster put here is kept with the build.
+const REPORTS: &str = "reports";
+
+/// A plain task that has been set up.
+pub(super) struct Session {
+    pub(super) key: ClusterKey,
+    pub(super) reusable: bool,
+    shell: Shell,
+    dir: PathBuf,
+}
+
+impl StageRunner {
+    pub(super) async fn begin_session(
+        &mut self,
+        unit: &Assignment<'_>,
+        script: &Script,
+        dir: WorkDir,
+        result: &mut UnitResult,
+    ) -> Result<()> {
+        let context = self.context(unit, &dir.path);
+        let shell = match self.hosts.as_mut() {
+            Some(hosts) => {
+                hosts
+                    .cluster
+                    .deploy(&context, &dir.path, &dir.options)
+                    .await
+            }
+            None => Shell::on_worker(&context, &dir.path, &dir.options),
+        };
+        if shell.is_err() {
+            result.archive = self.keep_archive(unit, &dir.path).await.ok();
+        }
+        self.session = Some(Session {
+            key: unit.task().cluster.clone(),
+            reusable: true,
+            shell: shell?,
+            dir: dir.path,
+        });
+        let Some(setup) = &script.setup else {
+            return Ok(());
+        };
+        let (ran, log) = self.command(unit, Command::new(setup)).await?;
+        if ran.ending == Ending::Exited(0) {
+            return Ok(());
+        }
+        result.log = self.keep_log(unit, "setup", &log).await?;
+        // No test has run, and the cause is often the machine or the network.
+        Err(Error::infrastructure(format!("`setup` {}", ran.ending)))
+    }
+
+    fn shell(&self) -> Result<&Shell> {
+        let shell = self.session.as_ref().map(|session| &session.shell);
+        shell.ok_or_else(|| Error::infrastructure("the task is not set up"))
+    }
+
+    async fn command(&self, unit: &Assignment<'_>, command: Command) -> Result<(Ran, PathBuf)> {
+        let log = self.scratch.file("output.log");
+        unit.glimpse.send_replace(Glimpse {
+            log: Some(log.clone()),
+            ..Glimpse::default()
+        });
+        let command = command.timeout(unit.timeout);
+        Ok((self.shell()?.run(command, &log, unit.cancel).await?, log))
+    }
+
+    pub(super) async fn run_plain(
+        &mut self,
+        unit: &Assignment<'_>,
+        script: &Script,
+        result: &mut UnitResult,
+    ) -> Result<()> {
+        let (shell, tests) = (self.shell()?, &unit.planned.unit.tests);
+        let command = Command::new(&script.cmd);
+        let command = match script.batch {
+            None => command.env("PERFLANE_TEST", &tests[0]),
+            Some(_) => {
+                let list = tests.join("\n") + "\n";
+                let path = shell.send(TESTS_FILE, list.as_bytes()).await?;
+                command.env("PERFLANE_TESTS_FILE", path)
+            }
+        };
+        if let Some(report) = &script.junit {
+            // The report of the unit before must not speak for this one.
+            shell.remove(report).await?;
+        }
+        let (ran, log) = self.command(unit, command).await?;
+        let kept = self.keep_log(unit, "output", &log).await?;
+        result.timed_out = matches!(ran.ending, Ending::TimedOut(_));
+        let report = match &script.junit {
+            Some(report) => Some(self.read_report(report).await?),
+            None => None,
+        };
+        match (script.batch, report) {
+            (Some(_), Some(report)) => {
+                result.log = kept;
+                batch::judge(result, tests, ran.ending, report);
+            }
+            (_, report) => {
+                result.tests[0] = TestResult {
+                    log: kept,
+                    ..judge_alone(&tests[0], &ran, &log, report)
+                };
+            }
+        }
+        Ok(())
+    }
+
+    /// The inner error is the test's fault.
+    async fn read_report(&self, name: &str) -> Result<Result<Vec<Case>, String>> {
+        let copy = self.scratch.file("junit.xml");
+        if !self.shell()?.fetch(name, &copy).await? {
+            return Ok(Err(format!("`cmd` did not write {name}")));
+        }
+        let parsed = tokio::task::spawn_blocking(move || junit::read(copy)).await;
+        let parsed = parsed.map_err(Error::infrastructure)?;
+        Ok(parsed
+            .map(|p| p.cases)
+            .map_err(|e| format!("{name}: {}", e.cause())))
+    }
+
+    /// A cluster's database ends with its job. A session on the worker may serve the next one too.
+    pub(super) async fn collect_session(
+        &mut self,
+        last: &Assignment<'_>,
+    ) -> Result<Option<ArtifactPath>> {
+        let Some(dir) = self.session.as_ref().map(|session| session.dir.clone()) else {
+            return Ok(None);
+        };
+        if self.hosts.is_some() {
+            self.end_session().await;
+            return self.keep_archive(last, &dir).await.map(Some);
+        }
+        let reports = dir.join(REPORTS);
+        if !fs::read_dir(&reports).is_ok_and(|mut entries| entries.next().is_some()) {
+            return Ok(None);
+        }
+        // The rest of the directory is what was shipped and built, which can be large.
+        let kept = tempfile::tempdir_in(self.scratch.file("")).map_err(Error::infrastructure)?;
+        let moved = fs::rename(&reports, kept.path().join(REPORTS));
+        moved
+            .and_then(|()| fs::create_dir(&reports))
+            .map_err(Error::infrastructure)?;
+        self.keep_archive(last, kept.path()).await.map(Some)
+    }
+
+    pub(super) async fn end_session(&mut self) {
+        if let Some(session) = self.session.take()
+            && let Err(error) = session.shell.finish().await
+        {
+            tracing::warn!("{error}");
+            self.hosts.iter_mut().for_each(|h| h.reusable = false);
+        }
+    }
+}
+
+/// The exit status decides. A report can only add that the test failed or was skipped.
+fn judge_alone(
+    name: &str,
+    ran: &Ran,
+    log: &Path,
+    report: Option<Result<Vec<Case>, String>>,
+) -> TestResult {
+    let mut test = TestResult::new(name, TestStatus::Passed);
+    (test.status, test.message) = match (ran.ending, report) {
+        (Ending::Exited(0), None) => (TestStatus::Passed, None),
+        (Ending::Exited(0), Some(Ok(cases))) => batch::verdict_of(&cases),
+        (Ending::Exited(0), Some(Err(fault))) => (TestStatus::Error, Some(fault)),
+        (Ending::Cancelled, _) => (TestStatus::Cancelled, None),
+        (ending, _) => (TestStatus::Failed, Some(ending.to_string())),
+    };
+    test.duration = Some(ran.duration);
+    if !ran.tail.is_empty() {
+        test.metrics = results::parse_output("shell", name, log).metrics;
+    }
+    test
+}

@@ -1,0 +1,78 @@
+//! A worker's own directory. It goes with the worker, or with the next one after a crash.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use perflane_dsi::{Error, Result};
+
+/// A younger directory may belong to a worker that has not locked it yet.
+const SETTLED: Duration = Duration::from_secs(10);
+
+pub(super) struct Scratch {
+    root: PathBuf,
+    made: u64,
+    /// The system drops this lock with the process, however that ends.
+    _held: File,
+}
+
+impl Scratch {
+    pub(super) fn new(work: &Path, worker: &str) -> io::Result<Self> {
+        let root = std::path::absolute(work.join(worker))?;
+        fs::create_dir_all(&root)?;
+        let held = File::open(&root)?;
+        held.lock()?;
+        for other in fs::read_dir(work)?.flatten() {
+            if is_abandoned(&other.path()).unwrap_or(false) {
+                remove(&other.path());
+            }
+        }
+        Ok(Self {
+            root,
+            made: 0,
+            _held: held,
+        })
+    }
+
+    /// A new, empty directory, in place of all that was here.
+    pub(super) fn fresh(&mut self) -> Result<PathBuf> {
+        self.clear();
+        self.made += 1;
+        let path = self.root.join(self.made.to_string());
+        let cannot = |cause| Error::infrastructure(format!("{}: {cause}", path.display()));
+        fs::create_dir_all(&path).map_err(cannot)?;
+        Ok(path)
+    }
+
+    /// A place for one of the worker's own files, outside every work directory.
+    pub(super) fn file(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub(super) fn clear(&self) {
+        let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
+        entries.for_each(|entry| remove(&entry.path()));
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        remove(&self.root);
+    }
+}
+
+fn is_abandoned(directory: &Path) -> io::Result<bool> {
+    let handle = File::open(directory)?;
+    let age = handle.metadata()?.modified()?.elapsed();
+    Ok(age.is_ok_and(|age| age > SETTLED) && handle.try_lock().is_ok())
+}
+
+fn remove(path: &Path) {
+    let removed = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
+    if let Err(cause) = removed
+        && cause.kind() != io::ErrorKind::NotFound
+    {
+        tracing::warn!("cannot remove {}: {cause}", path.display());
+    }
+}
