@@ -1,8 +1,17 @@
 //! The `perflane` command line: parse, wire together, print.
 
+mod address;
+mod blame;
+mod client;
 mod commands;
+mod console;
+mod crew;
 mod failure;
+mod interrupts;
 mod library;
+mod report;
+mod settings;
+mod submitting;
 
 use std::process::ExitCode;
 
@@ -17,10 +26,12 @@ struct Cli {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match Cli::parse().command.run().await {
+    let command = Cli::parse().command;
+    console::start_logging(command.is_service());
+    match command.run().await {
         Ok(exit) => exit.into(),
         Err(failure) => {
-            eprintln!("error: {failure}");
+            console::note(format!("error: {failure}"));
             failure.exit().into()
         }
     }

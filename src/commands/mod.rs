@@ -1,8 +1,20 @@
 //! One module per command: its arguments and what it does with them.
 
+mod check;
+mod dispatcher;
 mod dsi;
+mod fetch;
+mod history;
+mod lanes;
 mod load;
+mod logs;
+mod run;
+mod scenario;
 mod simulate;
+mod status;
+mod steer;
+mod submit;
+mod worker;
 
 use clap::Subcommand;
 
@@ -10,6 +22,36 @@ use crate::failure::Outcome;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Run builds on this machine, with no servers, and report on them
+    Run(run::Args),
+    /// Send a build to a dispatcher
+    Submit(submit::SubmitArgs),
+    /// Show the fleet, or one build
+    Status(status::Args),
+    /// Print what a build's tests printed
+    Logs(logs::Args),
+    /// Unpack a build's work directories and logs
+    Fetch(fetch::Args),
+    /// Stop a build
+    Cancel(steer::CancelArgs),
+    /// Run a build again, as it was recorded
+    Retry(submit::RetryArgs),
+    /// Check a lanes file or a build file
+    Check(check::Args),
+    /// Take builds in and hand jobs out
+    Dispatcher(dispatcher::Args),
+    /// Take jobs from a fleet's queues and run them
+    Worker(worker::Args),
+    /// Make a worker leave once its current test has ended
+    Drain(steer::DrainArgs),
+    /// Show or replace the lanes of a running fleet
+    #[command(subcommand)]
+    Lanes(lanes::Action),
+    /// Import or export the durations of tests
+    #[command(subcommand)]
+    History(history::Action),
+    /// Print the fleet's recent builds as a scenario for `simulate`
+    Scenario(scenario::Args),
     /// Run the stages of one task by hand, in a work directory
     Dsi(dsi::Args),
     /// Benchmark MongoDB with YCSB's core workloads
@@ -19,8 +61,26 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    pub(crate) fn is_service(&self) -> bool {
+        matches!(self, Self::Dispatcher(_) | Self::Worker(_))
+    }
+
     pub(crate) async fn run(self) -> Outcome {
         match self {
+            Self::Run(args) => run::run(args).await,
+            Self::Submit(args) => submit::submit(args).await,
+            Self::Status(args) => status::run(args).await,
+            Self::Logs(args) => logs::run(args).await,
+            Self::Fetch(args) => fetch::run(args).await,
+            Self::Cancel(args) => steer::cancel(args).await,
+            Self::Retry(args) => submit::retry(args).await,
+            Self::Check(args) => check::run(&args),
+            Self::Dispatcher(args) => dispatcher::run(args).await,
+            Self::Worker(args) => worker::run(args).await,
+            Self::Drain(args) => steer::drain(args).await,
+            Self::Lanes(action) => lanes::run(action).await,
+            Self::History(action) => history::run(action).await,
+            Self::Scenario(args) => scenario::run(args).await,
             Self::Dsi(args) => dsi::run(args).await,
             Self::Load(args) => load::run(args).await,
             Self::Simulate(args) => simulate::run(&args),

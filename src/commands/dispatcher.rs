@@ -1,0 +1,136 @@
+//! `perflane dispatcher`: the service that takes builds in and hands jobs out.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use perflane_dispatcher::api::{self, Access};
+use perflane_dispatcher::{lead, watch_lanes};
+use perflane_fleet::Fleet;
+use perflane_worker::Signals;
+use tokio::net::{TcpListener, lookup_host};
+use tokio_util::sync::CancellationToken;
+
+use crate::address::{Address, Holder};
+use crate::crew::{Crew, Equipment};
+use crate::failure::{Exit, Failure, Outcome};
+use crate::interrupts::Interrupts;
+use crate::settings::{self, Settings};
+
+/// How long requests under way get to finish.
+const LAST_ANSWERS_WITHIN: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The address of the API
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7340")]
+    listen: String,
+    /// Reloaded when it changes [default: lanes.yml here, else the lanes in force, else built in]
+    #[arg(long, value_name = "FILE")]
+    lanes: Option<PathBuf>,
+    /// Workers to run in this process
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    workers: usize,
+    #[command(flatten)]
+    equipment: Equipment,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub(crate) async fn run(args: Args) -> Outcome {
+    let file = settings::lanes_file(args.lanes.as_deref());
+    let lanes = settings::lanes(file)?;
+    args.equipment.check(args.workers)?;
+    let listener = listen(&args.listen).await?;
+    let crew = Crew {
+        fleet: open(&args.settings).await?,
+        queue: args.settings.queue().await?,
+        settings: args.settings,
+        equipment: args.equipment,
+    };
+    let fleet = &crew.fleet;
+    let dispatcher = crew.settings.dispatcher(fleet.clone()).await?;
+    fleet
+        .set_artifacts_location(dispatcher.artifacts().location())
+        .await?;
+    if file.is_some() || fleet.lanes().await?.is_none() {
+        fleet.apply_lanes(lanes.clone()).await?;
+    }
+    if let Some(file) = file {
+        tokio::spawn(watch_lanes(fleet.clone(), file.to_owned(), lanes.source));
+    }
+    let (signals, stop) = (Signals::default(), CancellationToken::new());
+    Interrupts::catch()?.pass_to(signals.clone());
+    let workers = crew.start(args.workers, &signals).await?;
+    let _address = announce(&listener, &crew)?;
+    let api = tokio::spawn(api::serve(
+        listener,
+        dispatcher,
+        Access::Loopback,
+        stop.clone(),
+    ));
+    let leader = async {
+        let led = tokio::spawn(lead(fleet.clone(), crew.queue.clone(), stop.clone())).await;
+        signals.drain();
+        led
+    };
+    // The leader stays until this process's own workers have had their last results counted.
+    let wind_down = async {
+        signals.stopping().await;
+        workers.join_all().await;
+        stop.cancel();
+        let _ = tokio::time::timeout(LAST_ANSWERS_WITHIN, api).await;
+    };
+    let (led, ()) = tokio::join!(leader, wind_down);
+    led.map_err(Failure::infrastructure)??;
+    Ok(Exit::Passed)
+}
+
+async fn listen(address: &str) -> Result<TcpListener, Failure> {
+    let found = lookup_host(address)
+        .await
+        .ok()
+        .and_then(|mut all| all.next());
+    let socket: SocketAddr = found.ok_or_else(|| {
+        Failure::bad_input(format!("`{address}` is not an address like 127.0.0.1:7340"))
+    })?;
+    if !socket.ip().is_loopback() {
+        return Err(Failure::bad_input(format!(
+            "whoever can submit a build can run commands on the workers, so without API tokens \
+             the dispatcher listens on loopback only, not on {socket}"
+        )));
+    }
+    let bound = TcpListener::bind(socket).await;
+    bound.map_err(|cause| Failure::infrastructure(format!("cannot listen on {socket}: {cause}")))
+}
+
+/// A command may have the embedded state open for a moment.
+async fn open(settings: &Settings) -> Result<Fleet, Failure> {
+    for _ in 0..100 {
+        match settings.try_fleet().await? {
+            Some(fleet) => return Ok(fleet),
+            None => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+    Err(Failure::infrastructure(format!(
+        "another perflane process has {} open; stop it, or set PERFLANE_STATE",
+        settings.state().display()
+    )))
+}
+
+fn announce(listener: &TcpListener, crew: &Crew) -> Result<std::fs::File, Failure> {
+    let socket = listener.local_addr().map_err(Failure::infrastructure)?;
+    let address = Address {
+        url: format!("http://{socket}"),
+        token: None,
+        stays: true,
+    };
+    let holder = match crew.fleet.store().is_shared() {
+        true => Holder::Fleet,
+        false => Holder::Embedded,
+    };
+    let state = crew.settings.make_state()?;
+    let left = address.leave(&state, holder);
+    tracing::info!("listening on {}", address.url);
+    left.map_err(|cause| Failure::file(&state, cause))
+}

@@ -1,0 +1,154 @@
+//! `perflane run`: a dispatcher and workers in one process, for as long as its builds take.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use perflane_dispatcher::intake::{self, Gathered, Listing};
+use perflane_fleet::Fleet;
+use perflane_fleet::lanes::LanesInForce;
+use perflane_worker::Signals;
+use reqwest::Method;
+use tokio_util::sync::CancellationToken;
+
+use crate::address::{Address, Holder};
+use crate::client::Client;
+use crate::console::note;
+use crate::crew::{Crew, Equipment};
+use crate::failure::{Failure, Outcome};
+use crate::interrupts::Interrupts;
+use crate::report::Outputs;
+use crate::settings::{self, Settings, given};
+use crate::submitting::{self, BuildOptions};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Build files
+    #[arg(required = true, value_name = "BUILD")]
+    builds: Vec<PathBuf>,
+    /// [default: one per core; one in all if a task has hosts, so that benchmarks run alone]
+    #[arg(long, value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    /// [default: lanes.yml here, or else the built-in one]
+    #[arg(long, value_name = "FILE")]
+    lanes: Option<PathBuf>,
+    /// The API token, if a dispatcher has the state open
+    #[arg(long, env = "PERFLANE_TOKEN", hide_env_values = true, hide = true)]
+    token: Option<String>,
+    #[command(flatten)]
+    equipment: Equipment,
+    #[command(flatten)]
+    options: BuildOptions,
+    #[command(flatten)]
+    outputs: Outputs,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub(crate) async fn run(mut args: Args) -> Outcome {
+    args.settings = args.settings.embedded();
+    let lanes = settings::lanes(settings::lanes_file(args.lanes.as_deref()))?;
+    let (builds, workers) = args.check(&lanes)?;
+    args.outputs.prepare()?;
+    let mut said = false;
+    loop {
+        if let Some(fleet) = args.settings.try_fleet().await? {
+            return args.host(fleet, lanes, builds, workers).await;
+        }
+        match Address::find(&args.settings.state(), Holder::Embedded) {
+            Some(address) if address.stays => {
+                note("a dispatcher has this state open, so its lanes and workers run the builds");
+                let token = address.token.or(given(&args.token).map(str::to_owned));
+                return args
+                    .attend(&Client::new(&address.url, token)?, builds)
+                    .await;
+            }
+            Some(_) if !std::mem::replace(&mut said, true) => {
+                note("waiting for another `perflane run`; set PERFLANE_STATE to run beside it");
+            }
+            _ => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+}
+
+impl Args {
+    /// Checks every build before any starts. Also gives the number of workers.
+    fn check(&self, lanes: &LanesInForce) -> Result<(Vec<Gathered>, usize), Failure> {
+        let (library, mut builds) = (self.settings.library()?, Vec::new());
+        let mut workers = std::thread::available_parallelism().map_or(1, usize::from);
+        for file in &self.builds {
+            let gathered = self.options.gather(file, Listing::Run)?;
+            let checked = intake::check(&gathered.submission, &library)?;
+            checked.lane(&lanes.settings)?;
+            if checked.needs_hosts() || self.equipment.hosts.is_some() {
+                workers = 1;
+            }
+            builds.push(gathered);
+        }
+        let workers = self.workers.map_or(workers, usize::from);
+        self.equipment.check(workers)?;
+        Ok((builds, workers))
+    }
+
+    async fn host(
+        &self,
+        fleet: Fleet,
+        lanes: LanesInForce,
+        mut builds: Vec<Gathered>,
+        workers: usize,
+    ) -> Outcome {
+        fleet.apply_lanes(lanes).await?;
+        for build in fleet.open_builds().await?.iter().filter(|b| b.attended) {
+            fleet
+                .cancel(&build.id, "the `perflane run` that started it is gone")
+                .await?;
+        }
+        let dispatcher = self.settings.dispatcher(fleet.clone()).await?;
+        let (client, address) = Client::of_own(dispatcher).await?;
+        let state = self.settings.state();
+        let left = address.leave(&state, Holder::Embedded);
+        let _address = left.map_err(|cause| Failure::file(&state, cause))?;
+        let crew = Crew {
+            settings: self.settings.clone(),
+            equipment: self.equipment.clone(),
+            queue: self.settings.queue().await?,
+            fleet,
+        };
+        let (signals, stop) = (Signals::default(), CancellationToken::new());
+        let workers = crew.start(workers, &signals).await?;
+        let leader = perflane_dispatcher::lead(crew.fleet, crew.queue, stop.clone());
+        builds.iter_mut().for_each(|b| b.submission.attended = true);
+        let mut leader = tokio::spawn(leader);
+        let outcome = tokio::select! {
+            outcome = self.attend(&client, builds) => outcome,
+            Ok(Err(error)) = &mut leader => Err(error.into()),
+        };
+        signals.abort();
+        workers.join_all().await;
+        stop.cancel();
+        outcome
+    }
+
+    /// Submits the builds and sees them to their end. An interrupt cancels them.
+    async fn attend(&self, client: &Client, builds: Vec<Gathered>) -> Outcome {
+        let (mut interrupts, mut ids) = (Interrupts::catch()?, Vec::new());
+        for build in builds {
+            ids.push(submitting::submit(client, build).await?.summary.id);
+        }
+        let cancel = async {
+            interrupts.next().await;
+            note("cancelling, and tearing down");
+            for id in &ids {
+                client
+                    .send(client.request(Method::POST, &["builds", id, "cancel"]))
+                    .await?;
+            }
+            interrupts.next().await;
+            Err(Failure::infrastructure("interrupted"))
+        };
+        tokio::select! {
+            outcome = self.outputs.await_builds(client, &ids) => outcome,
+            outcome = cancel => outcome,
+        }
+    }
+}

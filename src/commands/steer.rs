@@ -1,0 +1,51 @@
+//! `perflane cancel` and `perflane drain`.
+
+use perflane_dispatcher::views::BuildSummary;
+use perflane_fleet::records::BuildStatus;
+use reqwest::Method;
+
+use crate::client::Target;
+use crate::console::{print, print_json};
+use crate::failure::{Exit, Outcome};
+
+#[derive(clap::Args)]
+pub(crate) struct CancelArgs {
+    /// A build
+    id: String,
+    /// Print the build as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct DrainArgs {
+    /// A worker, as `status` names it
+    worker: String,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub(crate) async fn cancel(args: CancelArgs) -> Outcome {
+    let client = args.target.connect().await?;
+    let request = client.request(Method::POST, &["builds", &args.id, "cancel"]);
+    let build: BuildSummary = client.json(request).await?;
+    match (args.json, build.status) {
+        (true, _) => print_json(&build),
+        (false, BuildStatus::Cancelled) => print(format!("build {} is cancelled", build.id)),
+        (false, status) => print(format!("build {} had already ended: {status}", build.id)),
+    }
+    Ok(Exit::Passed)
+}
+
+pub(crate) async fn drain(args: DrainArgs) -> Outcome {
+    let (client, worker) = (args.target.connect().await?, &args.worker);
+    client
+        .send(client.request(Method::POST, &["workers", worker, "drain"]))
+        .await?;
+    print(format!(
+        "worker {worker} will leave once its current test has ended"
+    ));
+    Ok(Exit::Passed)
+}

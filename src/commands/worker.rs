@@ -1,0 +1,73 @@
+//! `perflane worker`: one worker of a fleet.
+
+use std::time::Duration;
+
+use perflane_fleet::lanes::WorkerSettings;
+use perflane_fleet::{Fleet, persist};
+use perflane_scheduler::LaneName;
+use perflane_worker::{Departure, Signals};
+
+use crate::crew::{Crew, Equipment};
+use crate::failure::{Exit, Failure, Outcome};
+use crate::interrupts::Interrupts;
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Serve only these lanes
+    #[arg(long, value_name = "LANE,...", value_delimiter = ',')]
+    only: Option<Vec<LaneName>>,
+    /// Stay when idle
+    #[arg(long)]
+    permanent: bool,
+    #[command(flatten)]
+    equipment: Equipment,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+pub(crate) async fn run(args: Args) -> Outcome {
+    args.equipment.check(1)?;
+    let fleet = match args.settings.servers()? {
+        Some(_) => args.settings.try_fleet().await?,
+        None => None,
+    };
+    let fleet = fleet.ok_or_else(|| {
+        Failure::bad_input(
+            "a worker needs PERFLANE_AMQP_URL and PERFLANE_REDIS_URL; \
+             without servers, use `perflane dispatcher --workers N` or `perflane run`",
+        )
+    })?;
+    let crew = Crew {
+        queue: args.settings.queue().await?,
+        settings: args.settings,
+        equipment: args.equipment,
+        fleet,
+    };
+    let signals = Signals::default();
+    Interrupts::catch()?.pass_to(signals.clone());
+    tokio::select! {
+        ready = await_lanes(&crew.fleet) => ready?,
+        () = signals.stopping() => return Ok(Exit::Passed),
+        () = tokio::time::sleep(WorkerSettings::default().idle_timeout), if !args.permanent => {
+            return Ok(Exit::Passed);
+        }
+    }
+    let worker = crew.worker(args.only, args.permanent, signals).await?;
+    match worker.run().await? {
+        Departure::Idle => tracing::info!("left the fleet, as there is nothing to do"),
+        Departure::Drained => tracing::info!("left the fleet on request"),
+    }
+    Ok(Exit::Passed)
+}
+
+/// Workers and the first dispatcher may start in any order.
+async fn await_lanes(fleet: &Fleet) -> Result<(), Failure> {
+    if fleet.lanes().await?.is_none() {
+        tracing::info!("waiting for a dispatcher to start");
+        while persist(|| fleet.lanes()).await?.is_none() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+    Ok(())
+}

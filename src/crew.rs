@@ -1,0 +1,119 @@
+//! Wires workers to a fleet: one that is the whole process, or several beside a dispatcher.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use perflane_dsi::Context;
+use perflane_fleet::queue::Queue;
+use perflane_fleet::{Fleet, records};
+use perflane_formats::yaml::{self, RepeatedKeys};
+use perflane_scheduler::LaneName;
+use perflane_worker::{Error, Signals, StageRunner, Worker};
+use tokio::task::JoinSet;
+
+use crate::failure::Failure;
+use crate::settings::Settings;
+
+/// What a worker may bring of its own.
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct Equipment {
+    /// Existing machines on which to run every task that does not ask for local hosts
+    #[arg(long, value_name = "FILE")]
+    pub(crate) hosts: Option<PathBuf>,
+    /// The content of runtime_secret.yml for every task
+    #[arg(long, value_name = "FILE")]
+    secrets: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Crew {
+    pub(crate) settings: Settings,
+    pub(crate) equipment: Equipment,
+    pub(crate) fleet: Fleet,
+    pub(crate) queue: Arc<dyn Queue>,
+}
+
+impl Equipment {
+    /// Finds a broken file now, rather than in the first job of each build.
+    pub(crate) fn check(&self, workers: usize) -> Result<(), Failure> {
+        if workers > 1 && self.hosts.is_some() {
+            return Err(Failure::bad_input(
+                "the machines of --hosts can serve only one worker",
+            ));
+        }
+        if let Some(file) = &self.secrets {
+            yaml::read(file, RepeatedKeys::LastWins)?;
+        }
+        if let Some(file) = &self.hosts {
+            yaml::read(file, RepeatedKeys::LastWins)?;
+        }
+        Ok(())
+    }
+}
+
+impl Crew {
+    pub(crate) async fn worker(
+        &self,
+        only: Option<Vec<LaneName>>,
+        permanent: bool,
+        signals: Signals,
+    ) -> Result<Worker, Failure> {
+        let host = nix::unistd::gethostname().unwrap_or_default();
+        let record = records::Worker::new(&host.to_string_lossy(), only, permanent);
+        let (state, library) = (self.settings.make_state()?, self.settings.library()?);
+        let mut context = Context::new(record.id.as_str(), state.join("cache"), library);
+        context.hosts_file.clone_from(&self.equipment.hosts);
+        context.secrets_file.clone_from(&self.equipment.secrets);
+        let (artifacts, work) = (
+            self.settings.artifacts(&self.fleet).await?,
+            state.join("work"),
+        );
+        let runner = StageRunner::new(self.fleet.clone(), artifacts, context, &work).await;
+        Ok(Worker {
+            fleet: self.fleet.clone(),
+            queue: Arc::clone(&self.queue),
+            record,
+            runner: Box::new(runner.map_err(|cause| Failure::file(&work, cause))?),
+            signals,
+        })
+    }
+
+    /// Starts `count` permanent workers and returns once they have joined, so that the first
+    /// build is split for all of them.
+    pub(crate) async fn start(
+        &self,
+        count: usize,
+        signals: &Signals,
+    ) -> Result<JoinSet<()>, Failure> {
+        let (mut tasks, mut absent) = (JoinSet::new(), Vec::new());
+        for _ in 0..count {
+            let worker = self.worker(None, true, signals.child()).await?;
+            absent.push(worker.record.id.clone());
+            tasks.spawn(self.clone().keep_running(worker, signals.clone()));
+        }
+        while !absent.is_empty() && tasks.try_join_next().is_none() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+            absent = self.fleet.lapsed(absent).await?;
+        }
+        Ok(tasks)
+    }
+
+    /// These workers share one machine, so an unfit one is replaced rather than lost.
+    async fn keep_running(self, mut worker: Worker, signals: Signals) {
+        loop {
+            let failure = match worker.run().await {
+                Ok(_) => return,
+                Err(Error::Unfit) => match self.worker(None, true, signals.child()).await {
+                    Ok(successor) => {
+                        worker = successor;
+                        continue;
+                    }
+                    Err(failure) => failure,
+                },
+                Err(error) => error.into(),
+            };
+            return tracing::error!("a worker has stopped: {failure}");
+        }
+    }
+}

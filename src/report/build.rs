@@ -1,0 +1,167 @@
+//! One build for a person to read: its tests and metrics, what failed, and where the rest is.
+
+use perflane_dispatcher::views::{BuildSummary, BuildView, TestRow};
+use perflane_fleet::records::TestStatus;
+use perflane_formats::perf::Better;
+
+use super::table::{or_blank, table};
+use crate::console::{one_line, seconds};
+
+/// In a longer list, tests that have nothing to tell are left out.
+const LONG_LIST: usize = 100;
+const MOST_EXPLAINED: usize = 20;
+const LINES_QUOTED: usize = 12;
+
+pub(crate) fn describe(build: &BuildView, all: bool) -> String {
+    let everything = all || build.tests.len() <= LONG_LIST;
+    let tells = |test: &&TestRow| {
+        let dull = test.status.is_green() || test.status == TestStatus::Pending;
+        everything || !dull || !test.metrics.is_empty()
+    };
+    let shown: Vec<_> = build.tests.iter().filter(tells).collect();
+    let mut parts = Vec::new();
+    if !shown.is_empty() {
+        parts.push(tests(&shown));
+    }
+    if let left_out @ 1.. = build.tests.len() - shown.len() {
+        let id = &build.summary.id;
+        parts.push(format!(
+            "{left_out} tests are not shown: perflane status {id} --all"
+        ));
+    }
+    parts.extend(failures(build));
+    parts.push(ending(build));
+    parts.join("\n\n")
+}
+
+pub(super) fn test_name(test: &TestRow) -> String {
+    match test.repetition {
+        1 => test.name.clone(),
+        repetition => format!("{} #{repetition}", test.name),
+    }
+}
+
+fn tests(tests: &[&TestRow]) -> String {
+    let mut rows = Vec::new();
+    for test in tests {
+        let mut row: [String; 10] = Default::default();
+        row[..6].clone_from_slice(&[
+            test.of.label(),
+            test_name(test),
+            test.status.to_string(),
+            or_blank(test.duration_s, seconds),
+            test.worker.clone().unwrap_or_default(),
+            or_blank(Some(test.attempts).filter(|n| *n > 1), |n| n.to_string()),
+        ]);
+        for metric in &test.metrics {
+            let better = match metric.better {
+                Better::Higher => "higher",
+                Better::Lower => "lower",
+            };
+            let (name, threads) = (metric.name.clone(), metric.threads.to_string());
+            row[6..].clone_from_slice(&[name, threads, number(metric.value), better.into()]);
+            rows.push(std::mem::take(&mut row));
+        }
+        if test.metrics.is_empty() {
+            rows.push(row);
+        }
+    }
+    let headings = [
+        "TASK", "TEST", "STATUS", "TIME>", "WORKER", "TRIES>", "METRIC", "THREADS>", "VALUE>",
+        "BETTER",
+    ];
+    table(headings, &rows)
+}
+
+fn number(value: f64) -> String {
+    match value.abs() {
+        1000.0.. => format!("{value:.0}"),
+        0.0 | 1.0.. => format!("{value:.2}"),
+        0.001.. => format!("{value:.5}"),
+        _ => format!("{value:.3e}"),
+    }
+}
+
+fn failures(build: &BuildView) -> Vec<String> {
+    let bad = |test: &&TestRow| matches!(test.status, TestStatus::Failed | TestStatus::Error);
+    let tests = build.tests.iter().filter(bad).map(|test| {
+        let name = format!("{} {}", test.of.label(), test_name(test));
+        let heading = format!("{}: {}", test.status, one_line(&name));
+        let message = test.message.as_deref().map(|text| quote(text.lines()));
+        let output = test.output.as_deref().map(|text| {
+            let skipped = text.lines().count().saturating_sub(LINES_QUOTED);
+            quote(text.lines().skip(skipped))
+        });
+        [Some(heading), message, output]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join("\n")
+    });
+    let checks = build.checks.iter().map(|failed| {
+        let name = format!("{} {}", failed.of.label(), failed.check.name);
+        let evidence = quote(failed.check.evidence.trim().lines());
+        format!("failed check: {}\n{evidence}", one_line(&name))
+    });
+    tests
+        .take(MOST_EXPLAINED)
+        .chain(checks.take(MOST_EXPLAINED))
+        .collect()
+}
+
+fn quote<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let quoted = |line: &str| format!("    {}", one_line(&line.replace('\t', "    ")));
+    lines
+        .take(LINES_QUOTED)
+        .map(quoted)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn ending(build: &BuildView) -> String {
+    let (summary, id) = (&build.summary, &build.summary.id);
+    let took = or_blank(summary.duration_s, |s| format!(" after {}", seconds(s)));
+    let (lane, status) = (&summary.lane, summary.status);
+    let mut lines = vec![format!(
+        "build {id} in lane {lane}: {status}{took}; {}",
+        counts(summary)
+    )];
+    lines.extend(outlook(summary));
+    if !build.archives.is_empty() {
+        lines.push(format!("artifacts: {}", build.artifacts));
+    }
+    lines.push(format!(
+        "output: perflane logs {id}    files: perflane fetch {id} DIR"
+    ));
+    lines.join("\n")
+}
+
+pub(super) fn counts(build: &BuildSummary) -> String {
+    let counts = &build.counts;
+    let parts = [
+        (counts.passed, "passed"),
+        (counts.failed, "failed"),
+        (counts.error, "in error"),
+        (counts.skipped, "skipped"),
+        (counts.cancelled, "cancelled"),
+        (build.test_count.saturating_sub(counts.total()), "to go"),
+        (build.failed_checks, "failed check(s)"),
+    ];
+    let some = parts.iter().filter(|(count, _)| *count > 0);
+    let parts: Vec<_> = some
+        .map(|(count, word)| format!("{count} {word}"))
+        .collect();
+    parts.join(", ")
+}
+
+/// Why a build waits or was cancelled, and when it should end.
+pub(super) fn outlook(build: &BuildSummary) -> Option<String> {
+    let waits = build.waiting.as_ref().map(|why| format!("waiting: {why}"));
+    let ends = build
+        .expected_in_s
+        .map(|s| format!("should end in {}", seconds(s)));
+    let parts = [build.cancel_reason.clone().or(waits), ends]
+        .into_iter()
+        .flatten();
+    Some(parts.collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
+}

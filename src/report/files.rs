@@ -1,0 +1,96 @@
+//! Results in the files that CI systems read.
+
+use std::fs;
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use perflane_dispatcher::views::{BuildView, TestRow};
+use perflane_fleet::records::TestStatus;
+use perflane_formats::junit::{Case, Status};
+use perflane_formats::{Error, evergreen, junit};
+
+use super::build::test_name;
+use crate::failure::Failure;
+
+/// Also empties the file, so that an earlier run's results cannot pass for this one's.
+pub(super) fn prepare(path: &Path) -> Result<(), Failure> {
+    write(path, "")
+}
+
+pub(super) fn write(path: &Path, text: &str) -> Result<(), Failure> {
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+    let written = made.and_then(|()| fs::write(path, text));
+    Ok(written.map_err(|cause| Error::new(path.display(), cause))?)
+}
+
+/// Each test and each failed check, with the time at which it started.
+fn cases(builds: &[BuildView]) -> impl Iterator<Item = (Case, Option<&str>)> {
+    builds.iter().flat_map(|build| {
+        let tests = build
+            .tests
+            .iter()
+            .map(|t| (case(t), t.started_at.as_deref()));
+        let checks = build.checks.iter().map(|failed| {
+            let case = Case {
+                suite: failed.of.label(),
+                name: format!("check: {}", failed.check.name),
+                status: Status::Failed,
+                message: "the check failed".to_owned(),
+                details: failed.check.evidence.clone(),
+                ..Case::default()
+            };
+            (case, build.summary.ended_at.as_deref())
+        });
+        tests.chain(checks)
+    })
+}
+
+/// A test that did not run to its end is an error: no reader may take it for green.
+fn case(test: &TestRow) -> Case {
+    let metrics = test.metrics.iter();
+    let metrics = metrics.map(|m| format!("{} ({} threads): {}\n", m.name, m.threads, m.value));
+    let unexplained = (!test.status.is_green()).then(|| test.status.to_string());
+    Case {
+        suite: test.of.label(),
+        name: test_name(test),
+        status: match test.status {
+            TestStatus::Passed => Status::Passed,
+            TestStatus::Skipped => Status::Skipped,
+            TestStatus::Failed => Status::Failed,
+            _ => Status::Error,
+        },
+        seconds: test.duration_s,
+        message: test.message.clone().or(unexplained).unwrap_or_default(),
+        details: test.output.clone().unwrap_or_default(),
+        output: metrics.collect(),
+        ..Case::default()
+    }
+}
+
+pub(super) fn junit(builds: &[BuildView]) -> String {
+    let cases: Vec<_> = cases(builds).map(|(case, _)| case).collect();
+    junit::write("perflane", &cases)
+}
+
+pub(super) fn evergreen(builds: &[BuildView]) -> String {
+    let result = |(case, started): (Case, Option<&str>)| {
+        let start = started.and_then(|time| humantime::parse_rfc3339(time).ok());
+        let start = start.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let start = start.unwrap_or_default().as_secs_f64();
+        evergreen::TestResult {
+            name: format!("{}/{}", case.suite, case.name),
+            status: match case.status {
+                Status::Passed => evergreen::Status::Pass,
+                Status::Skipped => evergreen::Status::Skip,
+                Status::Failed | Status::Error => evergreen::Status::Fail,
+            },
+            start,
+            end: start + case.seconds.unwrap_or_default(),
+            log: [case.message, case.details, case.output]
+                .join("\n")
+                .trim()
+                .to_owned(),
+        }
+    };
+    evergreen::write(&cases(builds).map(result).collect::<Vec<_>>())
+}

@@ -1,0 +1,170 @@
+//! The settings that commands share, each both a flag and an environment variable.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use perflane_dispatcher::{Dispatcher, read_lanes};
+use perflane_dsi::library::Library;
+use perflane_fleet::Fleet;
+use perflane_fleet::artifacts::Artifacts;
+use perflane_fleet::lanes::LanesInForce;
+use perflane_fleet::queue::{EmbeddedQueue, Queue, RabbitQueue};
+use perflane_fleet::store::{EmbeddedStore, RedisStore, StoreError};
+
+use crate::failure::Failure;
+
+const LANES_FILE: &str = "lanes.yml";
+const BUILT_IN_LANES: &str = include_str!("../lanes.yml");
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub(crate) struct Settings {
+    /// Embedded data and work directories [default: .perflane]
+    #[arg(long, env = "PERFLANE_STATE", value_name = "DIR")]
+    state: Option<String>,
+    /// RabbitMQ; give it together with Redis, or neither for the embedded state
+    #[arg(
+        long,
+        env = "PERFLANE_AMQP_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    amqp_url: Option<String>,
+    /// Redis
+    #[arg(
+        long,
+        env = "PERFLANE_REDIS_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    redis_url: Option<String>,
+    /// The prefix of queues and keys [default: perflane]
+    #[arg(long, env = "PERFLANE_NAMESPACE", value_name = "NAME")]
+    namespace: Option<String>,
+    /// A directory or s3://bucket/prefix [default: the dispatcher's, in its state directory]
+    #[arg(long, env = "PERFLANE_ARTIFACTS", value_name = "PLACE")]
+    artifacts: Option<String>,
+    /// Your library of configurations, layered over the built-in one
+    #[arg(long, env = "PERFLANE_CONFIGURATIONS", value_name = "DIR")]
+    configurations: Option<String>,
+}
+
+/// The two servers of a fleet.
+pub(crate) struct Servers<'a> {
+    pub(crate) amqp: &'a str,
+    pub(crate) redis: &'a str,
+    pub(crate) namespace: &'a str,
+}
+
+/// CI systems and unit files often set a variable to nothing in order to unset it.
+pub(crate) fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.is_empty())
+}
+
+impl Settings {
+    pub(crate) fn state(&self) -> PathBuf {
+        given(&self.state).unwrap_or(".perflane").into()
+    }
+
+    /// The same settings on the embedded state, whatever servers the environment names.
+    pub(crate) fn embedded(self) -> Self {
+        Self {
+            amqp_url: None,
+            redis_url: None,
+            ..self
+        }
+    }
+
+    /// None for the embedded state.
+    pub(crate) fn servers(&self) -> Result<Option<Servers<'_>>, Failure> {
+        let namespace = given(&self.namespace).unwrap_or("perflane");
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if namespace.len() > 100 || !namespace.chars().all(plain) || namespace == "amq" {
+            return Err(Failure::bad_input(format!(
+                "`{namespace}` cannot be a namespace: use up to 100 letters, digits, `-`, `_` or `.`"
+            )));
+        }
+        match (given(&self.amqp_url), given(&self.redis_url)) {
+            (None, None) => Ok(None),
+            (Some(amqp), Some(redis)) => Ok(Some(Servers {
+                amqp,
+                redis,
+                namespace,
+            })),
+            _ => Err(Failure::bad_input(
+                "set both PERFLANE_AMQP_URL and PERFLANE_REDIS_URL, or neither for the embedded state",
+            )),
+        }
+    }
+
+    pub(crate) fn library(&self) -> Result<Library, Failure> {
+        crate::library::load(given(&self.configurations).map(Path::new))
+    }
+
+    /// Makes the state directory, and keeps it out of any checkout that it lies in.
+    pub(crate) fn make_state(&self) -> Result<PathBuf, Failure> {
+        let state = self.state();
+        if !state.is_dir() {
+            let made = fs::create_dir_all(&state);
+            let made = made.and_then(|()| fs::write(state.join(".gitignore"), "*\n"));
+            made.map_err(|cause| Failure::file(&state, cause))?;
+        }
+        Ok(state)
+    }
+
+    /// None while another process has the embedded state open.
+    pub(crate) async fn try_fleet(&self) -> Result<Option<Fleet>, Failure> {
+        let fleet = match self.servers()? {
+            Some(servers) => {
+                let store = RedisStore::connect(servers.redis, servers.namespace).await?;
+                Fleet::open(Arc::new(store)).await?
+            }
+            None => match EmbeddedStore::open(&self.make_state()?.join("state.redb")) {
+                Err(StoreError::InUse { .. }) => return Ok(None),
+                store => Fleet::open(Arc::new(store?)).await?,
+            },
+        };
+        Ok(Some(fleet))
+    }
+
+    pub(crate) async fn queue(&self) -> Result<Arc<dyn Queue>, Failure> {
+        Ok(match self.servers()? {
+            Some(servers) => Arc::new(RabbitQueue::connect(servers.amqp, servers.namespace).await?),
+            None => Arc::new(EmbeddedQueue::default()),
+        })
+    }
+
+    /// Unless told otherwise, all processes of a fleet use the place that its dispatcher chose.
+    pub(crate) async fn artifacts(&self, fleet: &Fleet) -> Result<Artifacts, Failure> {
+        let location = match given(&self.artifacts) {
+            Some(location) => Some(location.to_owned()),
+            // An embedded state may have been moved, and its artifacts with it.
+            None if !fleet.store().is_shared() => None,
+            None => fleet.artifacts_location().await?,
+        };
+        let location = match location {
+            Some(location) => location,
+            None => self.make_state()?.join("artifacts").display().to_string(),
+        };
+        Artifacts::open(&location).map_err(Failure::infrastructure)
+    }
+
+    pub(crate) async fn dispatcher(&self, fleet: Fleet) -> Result<Dispatcher, Failure> {
+        let (library, artifacts) = (self.library()?, self.artifacts(&fleet).await?);
+        Ok(Dispatcher::new(fleet, artifacts, library))
+    }
+}
+
+/// The lanes file to go by: the one given, or else `lanes.yml` here if there is one.
+pub(crate) fn lanes_file(given: Option<&Path>) -> Option<&Path> {
+    given.or(Some(Path::new(LANES_FILE)).filter(|path| path.exists()))
+}
+
+/// Reads a lanes file, or else gives the one that perflane ships.
+pub(crate) fn lanes(file: Option<&Path>) -> Result<LanesInForce, Failure> {
+    Ok(match file {
+        Some(path) => read_lanes(path)?,
+        None => LanesInForce::parse(BUILT_IN_LANES.into(), "the built-in lanes.yml".into())?,
+    })
+}

@@ -1,0 +1,104 @@
+//! What `run` and `submit` share: turning a build file and flags into a build.
+
+use std::path::Path;
+
+use perflane_dispatcher::intake::{self, Gathered, Listing, Overrides, Submission};
+use perflane_dispatcher::views::BuildView;
+use perflane_fleet::records::Kind;
+use perflane_formats::text;
+use reqwest::Method;
+
+use crate::client::Client;
+use crate::console::note;
+use crate::failure::Failure;
+
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "The build")]
+pub(crate) struct BuildOptions {
+    /// Run only the tasks whose name, or variant/name, matches
+    #[arg(long = "task", value_name = "GLOB")]
+    tasks: Vec<String>,
+    /// Set a value in `runtime`
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    set: Vec<(String, String)>,
+    /// Run every test N times
+    #[arg(long, value_name = "N")]
+    repeat: Option<u32>,
+    /// The lane, in place of the build file's or the routes'
+    #[arg(long)]
+    lane: Option<String>,
+    /// In place of the build file's, like the flags below
+    #[arg(long)]
+    project: Option<String>,
+    #[arg(long)]
+    revision: Option<String>,
+    #[arg(long)]
+    branch: Option<String>,
+    /// The revision's place in its branch: higher is newer
+    #[arg(long, value_name = "N")]
+    order: Option<i64>,
+    #[arg(long)]
+    author: Option<String>,
+    #[arg(long, value_name = "patch|mainline", value_parser = kind)]
+    kind: Option<Kind>,
+    #[arg(long)]
+    tag: Option<String>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn kind(text: &str) -> Result<Kind, serde_json::Error> {
+    serde_json::from_value(text.into())
+}
+
+impl BuildOptions {
+    /// Reads a build file and all that it names.
+    pub(crate) fn gather(&self, file: &Path, listing: Listing) -> Result<Gathered, Failure> {
+        let mut submission = Submission::new(text::read(file)?, Some(file.display().to_string()));
+        let options = self.clone();
+        submission.only_tasks = options.tasks;
+        submission.set = options.set.into_iter().collect();
+        submission.repeat = options.repeat;
+        submission.lane = options.lane;
+        submission.origin = Overrides {
+            project: options.project,
+            revision: options.revision,
+            branch: options.branch,
+            order: options.order,
+            author: options.author,
+            kind: options.kind,
+            tag: options.tag,
+        };
+        let base = file.parent().filter(|base| !base.as_os_str().is_empty());
+        Ok(intake::gather(
+            submission,
+            base.unwrap_or(Path::new(".")),
+            listing,
+        )?)
+    }
+}
+
+pub(crate) async fn submit(client: &Client, gathered: Gathered) -> Result<BuildView, Failure> {
+    let mut submission = gathered.submission;
+    if let Some(bundle) = &gathered.bundle {
+        submission.files = Some(client.upload(bundle).await?);
+    }
+    let request = || client.request(Method::POST, &["builds"]).json(&submission);
+    let build = client.start(request).await?;
+    announce(&build);
+    Ok(build)
+}
+
+pub(crate) fn announce(build: &BuildView) {
+    for warning in &build.warnings {
+        note(format!("warning: {warning}"));
+    }
+    let summary = &build.summary;
+    note(format!(
+        "build {} accepted into lane {}: {} test(s), {} with history",
+        summary.id, summary.lane, summary.test_count, summary.tests_with_history
+    ));
+}
