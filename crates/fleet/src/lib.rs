@@ -24,6 +24,8 @@ pub mod records;
 mod retry;
 pub mod store;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod token;
 
 pub use address::without_password;

@@ -171,7 +171,7 @@ impl TaskSpec {
     /// Comes after variants, which may be what gives a task its modules.
     pub(super) fn check_kind(&self) -> Result<(), Error> {
         let test_control = self.bootstrap.as_ref().and_then(|b| b.get("test_control"));
-        match (&self.plain, test_control) {
+        match (&self.plain, test_control.filter(|module| !module.is_null())) {
             (Some(_), Some(_)) => {
                 Err(self.error("cmd", "give either `cmd` or `test_control`, not both"))
             }
@@ -201,7 +201,7 @@ pub(super) fn bootstrap_of(node: &Node) -> Option<Node> {
         .entries()
         .filter(|(key, _)| BOOTSTRAP_KEYS.contains(key));
     let further = node.get("bootstrap").into_iter().flat_map(Node::entries);
-    let given = further.chain(known).filter(|(_, value)| !value.is_null());
+    let given = further.chain(known);
     let entries: Vec<_> = given.map(|(key, value)| (key, value.clone())).collect();
     (!entries.is_empty()).then(|| Node::map(entries).placed_at(node))
 }

@@ -2,6 +2,8 @@
 //!
 //! A queue may lose, repeat or delay a ticket. The store decides whether one is still good.
 
+#[cfg(test)]
+mod contract;
 mod embedded;
 mod rabbitmq;
 

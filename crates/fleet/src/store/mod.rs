@@ -1,6 +1,8 @@
 //! The primitives that every rule of the fleet is written on: keys, expiring keys, sorted
 //! indexes and numbered logs, all changed by one conditional write.
 
+#[cfg(test)]
+mod contract;
 mod embedded;
 mod redis;
 
