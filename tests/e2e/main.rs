@@ -1,7 +1,10 @@
 //! End-to-end tests: the real binary against real servers. `tests/run` provides the servers.
 
 mod dsi;
+mod fleet;
 mod load;
+mod rig;
 mod simulate;
 mod sshd;
 mod static_hosts;
+mod support;

@@ -7,11 +7,12 @@ mod over_ssh;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
+
+use crate::support::{assert_has, expect, installed, processes_in, wait_until};
 
 /// A work directory. Hosts that a failed test leaves in it are torn down.
 struct Task(TempDir);
@@ -94,17 +95,6 @@ impl Drop for Task {
     }
 }
 
-fn expect(status: i32, output: &Output) -> String {
-    let text = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
-    assert_eq!(output.status.code(), Some(status), "{text}");
-    text
-}
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no `{part}` in:\n{text}");
-}
-
 fn statuses(results: &Value) -> Vec<&str> {
     let tests = results["tests"].as_array().unwrap();
     tests
@@ -124,26 +114,6 @@ fn metric(results: &Value, test: usize, part: &str) -> f64 {
         .unwrap()
 }
 
-/// Where `program` is on PATH. If it is not, says that the test is skipped.
-fn installed(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path)
-        .map(|dir| dir.join(program))
-        .find(|file| file.is_file());
-    if found.is_none() {
-        eprintln!("skipped: {program} is not on PATH; tests/run provides it");
-    }
-    found
-}
-
-fn wait_until(what: &str, condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(180);
-    while !condition() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 fn files_under(dir: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir)
         .unwrap()
@@ -157,18 +127,4 @@ fn files_under(dir: &Path) -> Vec<PathBuf> {
             }
         })
         .collect()
-}
-
-/// How many live processes work under `dir` or, like a server that has forked, were given a file there.
-fn processes_in(dir: &Path) -> usize {
-    let here = |entry: &fs::DirEntry| {
-        let arguments = fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default();
-        arguments.contains(&format!("--config={}/", dir.display()))
-            || fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(dir))
-    };
-    fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter(here)
-        .count()
 }

@@ -1,0 +1,13 @@
+//! Builds from submission to results: in one process, and on RabbitMQ and Redis.
+
+mod api;
+mod bad_input;
+mod lanes;
+mod mongodb;
+mod run;
+mod suites;
+mod workers;
+
+/// Short enough to wait out, and long enough for a live worker on a loaded machine.
+const QUICK_LOCKS: &str = "lanes: [{name: main}]\nworkers: {lock_ttl: 4s}";
+const ONE_LANE: &str = "lanes: [{name: main}]";

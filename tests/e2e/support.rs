@@ -1,0 +1,62 @@
+//! Assertions and waits that every part of the suite uses.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Output;
+use std::time::{Duration, Instant};
+
+#[track_caller]
+pub(crate) fn expect(status: i32, output: &Output) -> String {
+    let text = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
+    assert_eq!(output.status.code(), Some(status), "{text}");
+    text
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}
+
+/// Where `program` is on PATH. If it is not, says that the test is skipped.
+pub(crate) fn installed(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path)
+        .map(|dir| dir.join(program))
+        .find(|file| file.is_file());
+    if found.is_none() {
+        eprintln!("skipped: {program} is not on PATH; tests/run provides it");
+    }
+    found
+}
+
+/// How many live processes work under `dir` or, like a server that has forked, were given a file there.
+pub(crate) fn processes_in(dir: &Path) -> usize {
+    let here = |entry: &fs::DirEntry| {
+        let arguments = fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default();
+        arguments.contains(&format!("--config={}/", dir.display()))
+            || fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(dir))
+    };
+    fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter(here)
+        .count()
+}
+
+/// What `look` finds, once it finds anything.
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(180);
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub(crate) fn wait_until(what: &str, condition: impl Fn() -> bool) {
+    eventually(what, || condition().then_some(()));
+}
