@@ -2,6 +2,7 @@
 
 mod archive;
 mod atlas;
+pub mod analysis;
 pub mod bootstrap;
 pub mod by_hand;
 mod cluster;
@@ -10,6 +11,7 @@ mod context;
 mod error;
 mod homes;
 mod hooks;
+mod ftdc;
 pub mod host;
 pub mod library;
 mod lines;
@@ -30,6 +32,8 @@ mod task;
 mod test_control;
 mod transcript;
 mod workload_setup;
+#[cfg(test)]
+mod testing;
 
 pub use archive::pack;
 pub use cluster::Cluster;
