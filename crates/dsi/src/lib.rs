@@ -3,15 +3,16 @@
 mod archive;
 mod atlas;
 pub mod analysis;
+mod archive;
 pub mod bootstrap;
 pub mod by_hand;
 mod cluster;
 pub mod config;
 mod context;
 mod error;
+mod ftdc;
 mod homes;
 mod hooks;
-mod ftdc;
 pub mod host;
 pub mod library;
 mod lines;
@@ -30,10 +31,10 @@ mod stage;
 mod system_setup;
 mod task;
 mod test_control;
-mod transcript;
-mod workload_setup;
 #[cfg(test)]
 mod testing;
+mod transcript;
+mod workload_setup;
 
 pub use archive::pack;
 pub use cluster::Cluster;

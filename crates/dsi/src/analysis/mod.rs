@@ -2,6 +2,8 @@
 
 mod lag;
 mod logs;
+#[cfg(test)]
+mod mongod_tests;
 mod outcomes;
 mod resources;
 mod rules;

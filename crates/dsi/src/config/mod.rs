@@ -3,6 +3,8 @@
 //! Files are layered when they are loaded. References are followed only when a value is read, so one
 //! that cannot be resolved yet harms nothing until then.
 
+#[cfg(test)]
+mod corpus_tests;
 mod error;
 mod layer;
 mod load;
