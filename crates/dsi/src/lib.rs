@@ -1,9 +1,8 @@
 //! Runs one performance task on one cluster, stage by stage.
 
-mod archive;
-mod atlas;
 pub mod analysis;
 mod archive;
+mod atlas;
 pub mod bootstrap;
 pub mod by_hand;
 mod cluster;

@@ -10,7 +10,7 @@ use futures::future::join_all;
 
 use crate::cluster::Cluster;
 use crate::context::Context;
-use crate::error::{Blame, Result};
+use crate::error::{Blame, Error, Result};
 use crate::host::{Command, Tail};
 use crate::options::TaskOptions;
 use crate::outcome::{FailedCheck, TaskOutcome, TestResult};
@@ -148,9 +148,15 @@ pub(crate) async fn deploy(run: &Run) -> Result<Run> {
 
 pub(crate) async fn analyse(context: &Context, dir: &Path) -> Result<Vec<FailedCheck>> {
     let checks = async {
-        context.config(dir)?;
-        tracing::warn!("this perflane has no analysis checks");
-        Ok(Vec::new())
+        let config = context.config(dir)?;
+        let verdict = tokio::task::spawn_blocking(move || crate::analysis::run(&config))
+            .await
+            .map_err(Error::infrastructure)??;
+        let failed = verdict.failed.into_iter().map(|check| FailedCheck {
+            name: check.test_file,
+            evidence: check.log_raw,
+        });
+        Ok(failed.collect())
     };
     context.stage(Stage::Analysis, checks).await
 }

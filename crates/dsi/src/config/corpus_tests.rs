@@ -51,7 +51,15 @@ fn corrections(case: &str) -> Vec<(&'static str, Value)> {
 /// Subtrees of DSI's answer that follow from a corrected value.
 fn superseded(case: &str) -> &'static [&'static str] {
     match case {
-        "quirks-layers" => &["mongodb_setup.topology"],
+        "quirks-layers" => &[
+            "mongodb_setup.topology",
+            "mongodb_setup.meta.hosts",
+            "mongodb_setup.meta.hostname",
+            "mongodb_setup.meta.mongodb_url_base",
+            "mongodb_setup.meta.mongodb_url",
+            "mongodb_setup.meta.mongodb_shell_url",
+            "mongodb_setup.meta.secondary",
+        ],
         "docs-config-specs" => &["mongodb_setup.topology.0.mongos.3"],
         _ => &[],
     }
@@ -90,7 +98,15 @@ fn differences(name: &str, case: &Path, config: &Config) -> Vec<String> {
     };
     for (path, value) in &answers {
         flatten(path, value, &mut theirs);
-        flatten(path, &read(path), &mut ours);
+        match config.get(path) {
+            Ok(node) => flatten(path, &node.to_json(), &mut ours),
+            // Some of it depends on a corrected value, so the rest is read leaf by leaf.
+            Err(_) if !corrections.is_empty() => {
+                let leaves = theirs.keys().filter(|leaf| leaf.starts_with(path));
+                ours.extend(leaves.map(|leaf| (leaf.clone(), read(leaf))));
+            }
+            Err(error) => panic!("{name}: {error}"),
+        }
     }
     let paths = theirs
         .keys()

@@ -214,6 +214,15 @@ impl<'a> Resolver<'a> {
         ))
     }
 
+    /// `reference`, unless it leads to something other than a map. As in DSI, that contributes nothing.
+    fn shared_map(&mut self, reference: String) -> Node {
+        let node = Node::from(reference);
+        match self.follow(View::new(node.clone(), Place::Elsewhere), "") {
+            Ok(view) if view.top.as_map().is_none() => Node::empty_map(),
+            _ => node,
+        }
+    }
+
     /// The keys of a followed map.
     pub(super) fn keys(&mut self, view: &View) -> Vec<String> {
         let merged = self.merged_key(view).map(|(key, _)| key);
@@ -246,7 +255,7 @@ impl<'a> Resolver<'a> {
                     && let Some((_, shared)) = self.merged_key(view).filter(|(key, _)| *key == step)
                 {
                     layers.retain(|layer| !layer.is_null());
-                    layers.push(Node::from(shared).placed_at(&view.top));
+                    layers.push(self.shared_map(shared).placed_at(&view.top));
                 }
                 let mut layers = layers.into_iter();
                 Some(View {

@@ -168,8 +168,10 @@ fn parse(kind: &str, id: &str, path: &Path) -> Findings {
     };
     match outcome {
         Err(error) => found.problems.push(error.to_string()),
-        // A shell command need not measure anything.
-        Ok(()) if found.series.is_empty() && found.problems.is_empty() && kind != "shell" => {
+        // A script for either shell may only prepare data, and measure nothing.
+        Ok(())
+            if found.series.is_empty() && found.problems.is_empty() && !kind.ends_with("shell") =>
+        {
             found.problems.push(
                 found
                     .error(format!("no {kind} results were found"))
