@@ -61,6 +61,12 @@ fn superseded(case: &str) -> &'static [&'static str] {
             "mongodb_setup.meta.secondary",
         ],
         "docs-config-specs" => &["mongodb_setup.topology.0.mongos.3"],
+        // These use a key that DSI's library forgot to define and the shipped defaults have.
+        "auto_genny_workload--standalone" => &[
+            "test_control.run.1.cmd",
+            "test_control.run.2.cmd",
+            "test_control.run.3.cmd",
+        ],
         _ => &[],
     }
 }
@@ -118,8 +124,8 @@ fn differences(name: &str, case: &Path, config: &Config) -> Vec<String> {
     found.extend(
         unresolvable
             .iter()
-            .filter(|path| !corrected(path) && config.get(path).is_ok())
-            .map(|path| format!("{path} resolves")),
+            .filter(|path| corrected(path) != config.get(path).is_ok())
+            .map(|path| format!("{path}: {}", read(path))),
     );
     found.extend(
         corrections
