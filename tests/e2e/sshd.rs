@@ -53,6 +53,11 @@ impl Sshd {
             return None;
         }
 
+        if !root && !may_own_terminals() {
+            eprintln!("skipped: sshd cannot give this user a terminal, as /dev/pts has no gid=");
+            return None;
+        }
+
         let dir = tempfile::Builder::new()
             .prefix("sshd")
             .tempdir_in("/tmp")
@@ -200,6 +205,16 @@ impl Drop for Sshd {
         let _ = self.server.kill();
         let _ = self.server.wait();
     }
+}
+
+/// sshd hands each terminal to the group `tty`, unless it is that group's already.
+fn may_own_terminals() -> bool {
+    let mounts = fs::read_to_string("/proc/mounts").unwrap();
+    let tty = nix::unistd::Group::from_name("tty").unwrap();
+    mounts
+        .lines()
+        .any(|mount| mount.contains(" /dev/pts ") && mount.contains("gid="))
+        || tty.is_none_or(|tty| nix::unistd::getgroups().unwrap().contains(&tty.gid))
 }
 
 fn processes() -> impl Iterator<Item = i32> {

@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::sshd::Sshd;
+use crate::support::wait_until;
 
 /// Leaves a daemon behind, says so, and waits for the file `go`.
 const LINGER: &str =
@@ -63,15 +63,6 @@ fn assert_exit(dir: &TempDir, arguments: &str, code: i32, saying: &str) {
     );
 }
 
-#[track_caller]
-fn until(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !condition() {
-        assert!(Instant::now() < deadline);
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 #[test]
 fn stages_by_hand_keep_their_processes_until_teardown_and_tune_nothing() {
     let Some(sshd) = Sshd::start(2) else { return };
@@ -99,7 +90,9 @@ fn stages_by_hand_keep_their_processes_until_teardown_and_tune_nothing() {
             .any(|id| id.to_string() == daemon.trim())
     );
     assert_exit(&dir, "infrastructure_teardown", 0, "");
-    until(|| sshd.processes_at_home().is_empty());
+    wait_until("the hosts to be empty", || {
+        sshd.processes_at_home().is_empty()
+    });
 }
 
 #[test]
@@ -108,7 +101,7 @@ fn a_task_waits_for_a_busy_machine_and_ends_what_its_killed_owner_left() {
     let hosts = listing(&sshd, &[("workload_client", 1)]);
     let first = task(&hosts, LINGER);
     let mut owner = dsi(&first, "all").spawn().unwrap();
-    until(|| sshd.home(0).join("daemon").exists());
+    wait_until("the daemon", || sshd.home(0).join("daemon").exists());
 
     let second = task(&hosts, "! grep -s sleeping /proc/$(cat daemon)/status");
     let mut next = dsi(&second, "all").spawn().unwrap();
@@ -119,7 +112,9 @@ fn a_task_waits_for_a_busy_machine_and_ends_what_its_killed_owner_left() {
         3,
         &format!("in use by process {} ", owner.id()),
     );
-    until(|| sshd.log().matches("Accepted publickey").count() == 3);
+    wait_until("three logins", || {
+        sshd.log().matches("Accepted publickey").count() == 3
+    });
     assert!(next.try_wait().unwrap().is_none());
     owner.kill().unwrap();
     owner.wait().unwrap();
@@ -135,11 +130,13 @@ fn a_dropped_connection_is_a_failure_of_infrastructure_that_leaves_no_process() 
     let Some(sshd) = Sshd::start(1) else { return };
     let dir = task(&listing(&sshd, &[("workload_client", 1)]), LINGER);
     let mut running = dsi(&dir, "all").spawn().unwrap();
-    until(|| sshd.home(0).join("daemon").exists());
+    wait_until("the daemon", || sshd.home(0).join("daemon").exists());
     sshd.signal_connections(Signal::SIGKILL);
     assert_eq!(running.wait().unwrap().code(), Some(3));
     assert!(read(&dir, "stderr").contains("lost the connection to workload_client.0"));
-    until(|| sshd.processes_at_home().is_empty());
+    wait_until("the hosts to be empty", || {
+        sshd.processes_at_home().is_empty()
+    });
 }
 
 #[test]
