@@ -2,6 +2,7 @@
 
 mod actions;
 mod admin;
+mod binaries;
 mod install;
 mod process;
 mod server;
@@ -25,9 +26,10 @@ use self::server::Server;
 use self::start::Starter;
 use self::topology::Topology;
 pub(crate) use self::validate::{stopped_servers, validate};
-use crate::error::{Blame, Result};
+use crate::error::Result;
 use crate::host::Host;
 use crate::run::Run;
+use crate::test_control::GRACE;
 use crate::{atlas, hooks, network_delays};
 
 const MODULE: &str = "mongodb_setup";
@@ -65,12 +67,6 @@ pub(crate) async fn set_up(run: &Run) -> Result<()> {
     tls::provide_credentials(run, &servers).await?;
 
     let started = start(run, &topology).await;
-    if started
-        .as_ref()
-        .is_err_and(|error| error.blame() == Blame::Cancelled)
-    {
-        return started.map(drop);
-    }
     let run = started.as_ref().unwrap_or(run);
     let after = hooks::run(
         run,
@@ -78,15 +74,23 @@ pub(crate) async fn set_up(run: &Run) -> Result<()> {
         "post_cluster_start",
     )
     .await;
-    if started.is_err() {
-        let prefix = "upon_error/mongodb_setup";
-        hooks::run_regardless(run, "mongodb_setup.upon_error", prefix).await;
-        if let Err(error) = fetch_from(run, &servers, &run.reports().join(prefix)).await {
-            tracing::warn!("{}", run.redact(&error.to_string()));
-        }
-        join_all(servers.iter().map(|server| server.kill(run))).await;
+    if started.is_err() || after.is_err() {
+        give_up(run, &servers).await;
     }
     started.and(after)
+}
+
+/// Keeps the evidence of a start that did not work out, and leaves no server running.
+async fn give_up(run: &Run, servers: &[&Server]) {
+    let prefix = "upon_error/mongodb_setup";
+    if !run.cancel().is_cancelled() {
+        hooks::run_regardless(run, "mongodb_setup.upon_error", prefix).await;
+    }
+    let (run, _timer) = &run.with_grace(GRACE);
+    if let Err(error) = fetch_from(run, servers, &run.reports().join(prefix)).await {
+        tracing::warn!("{}", run.redact_error(error));
+    }
+    join_all(servers.iter().map(|server| server.kill(run))).await;
 }
 
 /// Starts the servers, and notes them and their versions in `mongodb_setup.out.yml`.

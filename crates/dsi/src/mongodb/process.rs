@@ -103,9 +103,11 @@ impl Server {
 
     async fn program(&self, run: &Run) -> Result<String> {
         let name = self.role.program();
-        let installed = quote(&format!("{}/bin/{name}", self.mongo_dir));
+        let directory = quote(&self.mongo_dir);
+        // Where an archive was installed, a program from PATH would be the wrong version.
         let script = format!(
-            "if [ -x {installed} ]; then echo {installed}; else command -v {name} || true; fi"
+            "if [ -x {directory}/bin/{name} ]; then echo {directory}/bin/{name}
+elif [ ! -e {directory}/.perflane-installed ]; then command -v {name} || true; fi"
         );
         let found = self
             .host
@@ -113,7 +115,7 @@ impl Server {
             .await?;
         match found.trim() {
             "" => Err(Error::input(format!(
-                "{} has no {name}, neither in {}/bin nor on PATH; install it, or set runtime.mongodb_binary_archive",
+                "{} has no {name}: it must be in mongodb_binary_archive or, if that is not set, in {}/bin or on PATH",
                 self.host.name(),
                 self.mongo_dir
             ))),
