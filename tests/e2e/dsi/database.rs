@@ -157,16 +157,7 @@ fn binaries_from_a_url_are_downloaded_once() {
     let task = Task::new(&format!(
         "{STANDALONE}test_control: {{run: [{{id: a, type: shell, cmd: test -x bin/mongod}}]}}\n"
     ));
-    task.write(
-        "build/bin/mongod",
-        &format!(
-            "#!/bin/sh\ntouch \"$WORK/used\"\nexec {} \"$@\"\n",
-            mongod.display()
-        ),
-    );
-    let mut pack = Command::new("sh");
-    pack.args(["-c", "chmod +x build/bin/mongod && tar -cz build"]);
-    let archive = pack.current_dir(task.0.path()).output().unwrap().stdout;
+    let archive = fs::read(task.pack_binaries(&mongod)).unwrap();
 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     task.write(
@@ -222,4 +213,22 @@ fn a_set_up_from_dsis_library_runs_unchanged_on_local_hosts() {
     task.write(&format!("library/{file}"), &text.unwrap());
     task.expect(0, &["all", "--configurations", "library"]);
     assert_eq!(task.get("mongodb_setup.out.servers.2.host"), "mongod.2");
+}
+
+#[test]
+fn members_that_hold_different_data_fail_the_task() {
+    let Some(_) = installed("mongod") else { return };
+    let task = Task::new(
+        r#"infrastructure_provisioning: local-replica
+mongodb_setup: replica
+test_control:
+  pre_task:
+    - mongodb_command: {database: d, command: {insert: c, documents: [{a: 1}], writeConcern: {w: 3}}}
+    # This command, meant for mongod's own tests, writes without replicating.
+    - mongodb_command: {node: third, database: d, command: '{"godinsert": "c", "obj": {"_id": 1}}'}
+  run: [{id: a, type: shell, cmd: 'true'}]
+"#,
+    );
+    let results = task.all(1);
+    assert_has(&results["failed_checks"].to_string(), "d.c differs between");
 }

@@ -83,9 +83,36 @@ impl Task {
         serde_json::from_str(&self.expect(0, &["get", path])).unwrap()
     }
 
+    /// Makes an archive whose `mongod` leaves the file `used` here and then runs the real one.
+    fn pack_binaries(&self, mongod: &Path) -> PathBuf {
+        let script = format!(
+            "#!/bin/sh\ntouch {:?}\nexec {mongod:?} \"$@\"\n",
+            self.path("used")
+        );
+        self.write("build/bin/mongod", &script);
+        let mut pack = Command::new("sh");
+        pack.args([
+            "-c",
+            "chmod +x build/bin/mongod && tar -czf build.tgz build",
+        ]);
+        assert!(pack.current_dir(self.0.path()).status().unwrap().success());
+        self.path("build.tgz")
+    }
+
     /// The live processes that work in this directory or in one of its local hosts.
     fn processes(&self) -> usize {
-        processes_in(self.0.path())
+        let dir = self.0.path();
+        // A server that has forked works in `/`, but names its file.
+        let here = |entry: &fs::DirEntry| {
+            let arguments = fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default();
+            arguments.contains(&format!("--config={}/", dir.display()))
+                || fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(dir))
+        };
+        fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter(here)
+            .count()
     }
 }
 

@@ -13,9 +13,7 @@ fn passes(groups: &[(&str, usize)], modules: &str) -> Option<(Task, Value)> {
         "infrastructure_provisioning:\n  provider: static\n  numactl_prefix: ''\n  {hosts}\n{modules}"
     ));
     let results = task.all(0);
-    wait_until("no process is left", || {
-        processes_in(sshd.home(0).parent().unwrap()) == 0
-    });
+    wait_until("no process is left", || sshd.processes_at_home().is_empty());
     Some((task, results))
 }
 
@@ -145,4 +143,22 @@ fn real_iperf_output_is_parsed() {
         return;
     };
     assert!(metric(&results, 0, "NetworkBandwidth") > 0.0);
+}
+
+#[test]
+fn binaries_come_from_an_archive_or_a_directory_on_this_machine() {
+    let Some(mongod) = installed("mongod") else {
+        return;
+    };
+    let elsewhere = Task::new("");
+    for source in [elsewhere.pack_binaries(&mongod), elsewhere.path("build")] {
+        let modules = format!(
+            "mongodb_setup: standalone\noverrides: {{mongodb_setup: {{mongodb_binary_archive: {source:?}}}}}\n\
+             test_control: {{run: [{{id: a, type: shell, cmd: test -x bin/mongod}}]}}\n"
+        );
+        let Some(_) = passes(&[("mongod", 1)], &modules) else {
+            return;
+        };
+        fs::remove_file(elsewhere.path("used")).unwrap();
+    }
 }
