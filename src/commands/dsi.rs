@@ -1,5 +1,6 @@
 //! `perflane dsi`: the stages of one task, run by hand in a work directory.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,9 +11,10 @@ use perflane_dsi::{
     Blame, Context, Event, Stage, TaskOutcome, TestResult, TestStatus, bootstrap, by_hand,
 };
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
 
+use crate::console::{note, print, print_json, seconds};
 use crate::failure::{Exit, Failure, Outcome};
+use crate::interrupts::Interrupts;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,10 +36,10 @@ pub(crate) struct Args {
         env = "PERFLANE_CONFIGURATIONS",
         value_name = "DIR"
     )]
-    configurations: Option<PathBuf>,
+    configurations: Option<String>,
     /// Where local hosts and binaries are kept [default: .perflane in the work directory]
     #[arg(long, global = true, env = "PERFLANE_STATE", value_name = "DIR")]
-    state: Option<PathBuf>,
+    state: Option<String>,
     /// Secrets to lay over runtime_secret.yml
     #[arg(long, global = true, value_name = "FILE")]
     secrets: Option<PathBuf>,
@@ -129,10 +131,12 @@ pub(crate) async fn run(args: Args) -> Outcome {
 
 impl Args {
     fn context(&self) -> Result<Context, Failure> {
-        let library = crate::library::load(self.configurations.as_deref())?;
+        let library = crate::library::load(self.configurations.as_deref().map(Path::new))?;
         let state = self
             .state
-            .clone()
+            .as_ref()
+            .filter(|state| !state.is_empty())
+            .map(PathBuf::from)
             .unwrap_or_else(|| self.directory.join(".perflane"));
         let owner = std::env::var("USER").unwrap_or_else(|_| "perflane".to_owned());
         let mut context = Context::new(owner, state.join("cache"), library);
@@ -144,15 +148,15 @@ impl Args {
 
     fn report(&self, outcome: TaskOutcome) -> Outcome {
         if self.json {
-            println!("{:#}", to_json(&outcome));
+            print_json(&to_json(&outcome));
         } else {
             outcome.tests.iter().for_each(print_test);
             for check in &outcome.failed_checks {
-                println!(
+                print(format!(
                     "check failed: {}\n{}",
                     check.name,
                     indented(&check.evidence)
-                );
+                ));
             }
         }
         match outcome.error {
@@ -165,37 +169,29 @@ impl Args {
 
 /// Commands have sessions of their own, so a signal reaches only perflane, which then cleans up.
 fn cancel_on_signal(context: &Context) -> Result<(), Failure> {
-    for kind in [
-        SignalKind::interrupt(),
-        SignalKind::terminate(),
-        SignalKind::hangup(),
-    ] {
-        let mut signals = signal(kind).map_err(Failure::infrastructure)?;
-        let cancel = context.cancel.clone();
-        tokio::spawn(async move {
-            signals.recv().await;
-            cancel.cancel();
-        });
-    }
+    let (mut interrupts, cancel) = (Interrupts::catch()?, context.cancel.clone());
+    tokio::spawn(async move {
+        interrupts.next().await;
+        note("cancelling; cleaning up first");
+        cancel.cancel();
+    });
     Ok(())
 }
 
 fn show_progress(event: Event) {
-    use std::io::Write;
-
     let line = match event {
         Event::StageStarted(stage) => format!("{stage} ..."),
         Event::StageEnded { stage, elapsed, ok } => format!(
-            "{stage} {} after {elapsed:.1?}",
-            if ok { "done" } else { "stopped" }
+            "{stage} {} after {}",
+            if ok { "done" } else { "stopped" },
+            seconds(elapsed.as_secs_f64())
         ),
         Event::TestStarted { id, log } => {
             format!("  {id} is running; its output is in {}", log.display())
         }
         Event::TestEnded(test) => format!("  {} {}", test.id, status(&test)),
     };
-    // A closed terminal must not get in the way of teardown.
-    let _ = writeln!(std::io::stderr(), "{line}");
+    note(line);
 }
 
 fn status(test: &TestResult) -> &'static str {
@@ -208,15 +204,23 @@ fn status(test: &TestResult) -> &'static str {
 }
 
 fn print_test(test: &TestResult) {
-    println!("{}: {} in {:.1?}", test.id, status(test), test.duration);
+    match test.status {
+        TestStatus::Skipped => print(format!("{}: skipped", test.id)),
+        _ => print(format!(
+            "{}: {} in {}",
+            test.id,
+            status(test),
+            seconds(test.duration.as_secs_f64())
+        )),
+    }
     for metric in &test.metrics {
-        println!(
+        print(format!(
             "    {:<48} {:>14.2}  threads: {}",
             metric.name, metric.value, metric.threads
-        );
+        ));
     }
     if let Some(message) = &test.message {
-        println!("{}", indented(message));
+        print(indented(message));
     }
 }
 
@@ -262,17 +266,17 @@ fn get(context: &Context, dir: &Path, path: &str, source: bool) -> Outcome {
     } else {
         serde_json::to_string_pretty(&value)
     };
-    println!("{}", text.map_err(Failure::bad_input)?);
+    print(text.map_err(Failure::bad_input)?);
     Ok(Exit::Passed)
 }
 
 fn list(context: &Context, as_json: bool) -> Exit {
     let names = LIBRARY_MODULES.map(|module| (module, context.library.names(module)));
     if as_json {
-        println!("{:#}", json!(std::collections::BTreeMap::from(names)));
+        print_json(&BTreeMap::from(names));
     } else {
         for (module, names) in names.iter().filter(|(_, names)| !names.is_empty()) {
-            println!("{module}:\n{}", indented(&names.join("\n")));
+            print(format!("{module}:\n{}", indented(&names.join("\n"))));
         }
     }
     Exit::Passed

@@ -353,7 +353,7 @@ impl Cluster {
 
     async fn remove_held(context: &Context, dir: &Path) -> Result<()> {
         let Some(record) = Record::held(dir)? else {
-            tracing::info!("this directory has no hosts to tear down");
+            tracing::warn!("this directory has no hosts to tear down");
             return Ok(());
         };
         // A mistake in the files must not keep local hosts alive.

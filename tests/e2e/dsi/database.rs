@@ -225,7 +225,7 @@ test_control:
   pre_task:
     - mongodb_command: {database: d, command: {insert: c, documents: [{a: 1}], writeConcern: {w: 3}}}
     # This command, meant for mongod's own tests, writes without replicating.
-    - mongodb_command: {node: third, database: d, command: '{"godinsert": "c", "obj": {"_id": 1}}'}
+    - mongodb_command: {node: third, database: d, command: '{"godinsert": "c", "obj": {"_id": 1}, "writeConcern": {"w": 1}}'}
   run: [{id: a, type: shell, cmd: 'true'}]
 "#,
     );

@@ -146,7 +146,7 @@ async fn listen_when_free(address: &str, port: u16) -> io::Result<TcpListener> {
         match TcpListener::bind((address, port)).await {
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
                 if !std::mem::replace(&mut announced, true) {
-                    tracing::info!("waiting for {address}:{port}, which is in use");
+                    tracing::warn!("waiting for {address}:{port}, which is in use");
                 }
                 tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use futures::future::try_join_all;
-use mongodb::bson::{Bson, Document, doc};
+use mongodb::bson::{Bson, Document, Timestamp, doc};
 
 use super::admin::{Admin, documents, retry};
 use super::server::Server;
@@ -129,32 +129,24 @@ async fn validate_collections(run: &Run, server: &Server) -> Result<String> {
 /// Compares the hashes of every collection on the members of `server`'s set, once they caught up.
 async fn compare_members(run: &Run, topology: &Topology, server: &Server) -> Result<String> {
     let admin = Admin::logged_in(run, server).await?;
-    let status = || admin.command(doc! {"replSetGetStatus": 1});
-    let copies = |status: &Document| -> Vec<(&Server, Option<mongodb::bson::Timestamp>)> {
-        let members = documents(status, "members")
-            .filter(|member| matches!(member.get_i32("state"), Ok(PRIMARY | SECONDARY)));
-        let known = members.filter_map(|member| {
-            let applied = member
-                .get_document("optime")
-                .and_then(|optime| optime.get_timestamp("ts"));
-            Some((at(topology, member.get_str("name").ok()?)?, applied.ok()))
-        });
-        known.filter(|(server, _)| !server.is_delayed()).collect()
-    };
-    let members = copies(&status().await?);
-    let newest = members.iter().map(|(_, applied)| *applied).max().flatten();
+    let status = admin.command(doc! {"replSetGetStatus": 1}).await?;
+    let newest = documents(&status, "members").filter_map(applied).max();
+    let members = documents(&status, "members")
+        .filter_map(|member| at(topology, member.get_str("name").ok()?))
+        .filter(|member| !member.member_is("arbiterOnly") && !member.is_delayed());
     let mut hashes = Vec::new();
-    for (member, _) in &members {
-        // Each is asked itself, as the others hear of its progress only now and then.
+    for member in members.collect::<Vec<_>>() {
+        // Each is asked itself, as the others hear of its state and progress only now and then.
         let own = Admin::logged_in(run, member).await?;
         retry(run, limit(run, "catch_up_ms")?, || async {
             let status = own.command(doc! {"replSetGetStatus": 1}).await?;
-            let caught_up = copies(&status)
-                .iter()
-                .any(|(other, applied)| other.path == member.path && *applied >= newest);
-            caught_up
-                .then_some(())
-                .ok_or_else(|| Error::test(format!("{member} has not caught up")))
+            let itself =
+                documents(&status, "members").find(|entry| entry.get_bool("self") == Ok(true));
+            let readable = matches!(status.get_i32("myState"), Ok(PRIMARY | SECONDARY));
+            if readable && itself.and_then(applied) >= newest {
+                return Ok(());
+            }
+            Err(Error::test(format!("{member} has not caught up")))
         })
         .await?;
         hashes.push((member, hash_collections(&own).await?));
@@ -172,6 +164,11 @@ async fn compare_members(run: &Run, topology: &Topology, server: &Server) -> Res
         }
     }
     Ok(format!("{} members hold the same data\n", hashes.len()))
+}
+
+/// The last operation that a member of `replSetGetStatus` has applied.
+fn applied(member: &Document) -> Option<Timestamp> {
+    member.get_document("optime").ok()?.get_timestamp("ts").ok()
 }
 
 async fn hash_collections(admin: &Admin) -> Result<Document> {
