@@ -1,5 +1,7 @@
 //! How a run begins and ends, and what it leaves.
 
+use std::process::Output;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 

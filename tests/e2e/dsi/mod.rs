@@ -101,18 +101,7 @@ impl Task {
 
     /// The live processes that work in this directory or in one of its local hosts.
     fn processes(&self) -> usize {
-        let dir = self.0.path();
-        // A server that has forked works in `/`, but names its file.
-        let here = |entry: &fs::DirEntry| {
-            let arguments = fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default();
-            arguments.contains(&format!("--config={}/", dir.display()))
-                || fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(dir))
-        };
-        fs::read_dir("/proc")
-            .unwrap()
-            .flatten()
-            .filter(here)
-            .count()
+        processes_in(self.0.path())
     }
 }
 
