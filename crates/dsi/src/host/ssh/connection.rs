@@ -5,6 +5,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use russh::client::{self, ChannelOpenHandle, DisconnectReason, Handle, Msg, Session};
 use russh::keys::agent::AgentSessionBinding;
 use russh::keys::agent::client::AgentClient;
@@ -59,13 +60,20 @@ impl Shared {
 impl Connection {
     /// `label` names the host in errors.
     pub(super) async fn open(label: &str, login: &Login) -> Result<Arc<Self>> {
-        let opened = tokio::time::timeout(login.patience, Self::handshake(label, login)).await;
+        let opened =
+            tokio::time::timeout(login.patience, Self::boxed_handshake(label, login)).await;
         let connection = opened
             .unwrap_or_else(|_| Err(format!("no answer in {:.1?}", login.patience).into()))
             .map(Arc::new)
             .map_err(|cause| Error::infrastructure(format!("cannot log in to {label}: {cause}")))?;
         tokio::spawn(keep_alive(Arc::downgrade(&connection), login.patience));
         Ok(connection)
+    }
+
+    /// Unboxed, the compiler proves russh's vast future `Send` again for every path of calls that
+    /// leads here, which adds over a minute to each build.
+    fn boxed_handshake<'a>(label: &'a str, login: &'a Login) -> BoxFuture<'a, Result<Self, Cause>> {
+        Box::pin(Self::handshake(label, login))
     }
 
     async fn handshake(label: &str, login: &Login) -> Result<Self, Cause> {
