@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use comfy_table::{CellAlignment, Table, presets};
+use perflane_fleet::lanes::{LanesFile, Provider};
 use perflane_formats::yaml::{self, RepeatedKeys};
 use perflane_formats::{Error, text};
 use perflane_scheduler::sim::{BadScenario, BuildStatus, Policy, Report, Scenario, simulate};
@@ -18,6 +19,9 @@ pub(crate) struct Args {
     /// Share the pool in one of the older ways, for comparison
     #[arg(long, default_value = "perflane", value_parser = policies())]
     policy: Policy,
+    /// Try this lanes file in place of the scenario's lanes
+    #[arg(long, value_name = "FILE")]
+    lanes: Option<PathBuf>,
     /// Print the report as JSON, with every build and test run
     #[arg(long)]
     json: bool,
@@ -32,7 +36,10 @@ fn policies() -> impl TypedValueParser<Value = Policy> {
 
 pub(crate) fn run(args: &Args) -> Outcome {
     let source = Source::read(&args.scenario).map_err(Failure::bad_input)?;
-    let scenario = source.parse().map_err(Failure::bad_input)?;
+    let mut scenario = source.parse().map_err(Failure::bad_input)?;
+    if let Some(path) = &args.lanes {
+        try_lanes(&mut scenario, path).map_err(Failure::bad_input)?;
+    }
     let report = simulate(&scenario, args.policy)
         .map_err(|fault| Failure::bad_input(source.locate(&fault)))?;
     match print(&report, args.json) {
@@ -43,7 +50,20 @@ pub(crate) fn run(args: &Args) -> Outcome {
     }
 }
 
-/// A scenario file.
+fn try_lanes(scenario: &mut Scenario, path: &Path) -> Result<(), Error> {
+    let source = Source::read(path)?;
+    let file = LanesFile::parse(&source.text, &source.file)?;
+    scenario.lanes = file.lanes;
+    scenario.lock_ttl_s = file.workers.lock_ttl.as_secs_f64();
+    scenario.idle_timeout_s = file.workers.idle_timeout.as_secs_f64();
+    // A scenario with a fixed pool asks what the lanes would do on that pool.
+    if scenario.scaling.is_some() && file.scaling.provider != Provider::None {
+        scenario.scaling = Some(file.scaling.sizing());
+    }
+    Ok(())
+}
+
+/// The text of a file, and its name for errors.
 struct Source {
     file: String,
     text: String,
@@ -139,7 +159,7 @@ fn summary(report: &Report) -> String {
         (
             "tests",
             format!(
-                "{} in {} jobs, after {} cuts",
+                "{} (jobs: {}, cuts: {})",
                 report.runs.len(),
                 report.jobs,
                 report.cuts

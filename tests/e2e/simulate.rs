@@ -102,3 +102,18 @@ fn a_bad_scenario_names_its_file_line_and_cause() {
         assert!(err.contains(message), "{err}");
     }
 }
+
+#[test]
+fn a_lanes_file_replaces_the_scenarios_lanes() {
+    let with = |lanes: &str| {
+        let files = [
+            ("day.json", SCENARIO.as_bytes()),
+            ("new.yml", lanes.as_bytes()),
+        ];
+        simulate(&files, &["--lanes", "new.yml"])
+    };
+    let (status, out, _) = with("lanes: [{name: main, paused: true}]");
+    assert!(status == 0 && out.contains("1 never finished"), "{out}");
+    let (status, _, err) = with("lanes:\n- {name: main, weight: 0}");
+    assert!(status == 2 && err.contains("new.yml:2:"), "{err}");
+}
