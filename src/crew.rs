@@ -36,7 +36,7 @@ pub(crate) struct Crew {
 
 impl Equipment {
     /// Finds a broken file now, rather than in the first job of each build.
-    pub(crate) fn check(&self, workers: usize) -> Result<(), Failure> {
+    pub(crate) fn check(&self, workers: usize, settings: &Settings) -> Result<(), Failure> {
         if workers > 1 && self.hosts.is_some() {
             return Err(Failure::bad_input(
                 "the machines of --hosts can serve only one worker",
@@ -45,10 +45,9 @@ impl Equipment {
         if let Some(file) = &self.secrets {
             yaml::read(file, RepeatedKeys::LastWins)?;
         }
-        if let Some(file) = &self.hosts {
-            yaml::read(file, RepeatedKeys::LastWins)?;
-        }
-        Ok(())
+        let mut context = Context::new("", settings.state(), settings.library()?);
+        context.hosts_file.clone_from(&self.hosts);
+        Ok(perflane_dsi::check_hosts_file(&context)?)
     }
 }
 

@@ -40,7 +40,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Outcome {
     let file = settings::lanes_file(args.lanes.as_deref());
     let lanes = settings::lanes(file)?;
-    args.equipment.check(args.workers)?;
+    args.equipment.check(args.workers, &args.settings)?;
     let listener = listen(&args.listen).await?;
     let crew = Crew {
         fleet: open(&args.settings).await?,

@@ -86,7 +86,7 @@ impl Args {
             builds.push(gathered);
         }
         let workers = self.workers.map_or(workers, usize::from);
-        self.equipment.check(workers)?;
+        self.equipment.check(workers, &self.settings)?;
         Ok((builds, workers))
     }
 

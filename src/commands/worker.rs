@@ -27,7 +27,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Outcome {
-    args.equipment.check(1)?;
+    args.equipment.check(1, &args.settings)?;
     let fleet = match args.settings.servers()? {
         Some(_) => args.settings.try_fleet().await?,
         None => None,

@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use perflane_fleet::records::{
     Archive, Build, Inputs, PlannedUnit, Progress, TestStatus, UnitResult,
 };
 use perflane_fleet::{Claim, Fleet, Token, now, persist};
-use perflane_scheduler::{Lane, WorkerId};
+use perflane_scheduler::{BuildId, Lane, WorkerId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +26,24 @@ pub(crate) enum JobEnd {
     Ran,
     Spoiled { unit: u32 },
     NothingLearned,
+}
+
+/// The inputs of the build that a worker last served. They never change, and grow with the build.
+#[derive(Default)]
+pub(crate) struct LastInputs(Option<(BuildId, Arc<Inputs>)>);
+
+impl LastInputs {
+    async fn of(
+        &mut self,
+        fleet: &Fleet,
+        id: &BuildId,
+    ) -> Result<Arc<Inputs>, perflane_fleet::Error> {
+        let known = match self.0.take().filter(|(build, _)| build == id) {
+            Some(known) => known,
+            None => (id.clone(), Arc::new(persist(|| fleet.inputs(id)).await?)),
+        };
+        Ok(Arc::clone(&self.0.insert(known).1))
+    }
 }
 
 pub(crate) struct JobRun<'a> {
@@ -44,7 +63,7 @@ pub(crate) struct JobRun<'a> {
 /// What stays the same through a job.
 struct Setting {
     build: Build,
-    inputs: Inputs,
+    inputs: Arc<Inputs>,
     claim: Token,
     cancel: CancellationToken,
     glimpse: watch::Sender<Glimpse>,
@@ -70,10 +89,14 @@ impl<'a> JobRun<'a> {
         }
     }
 
-    pub(crate) async fn run(mut self, runner: &mut dyn Runner) -> Result<JobEnd, Error> {
+    pub(crate) async fn run(
+        mut self,
+        runner: &mut dyn Runner,
+        inputs: &mut LastInputs,
+    ) -> Result<JobEnd, Error> {
         let id = self.claim.job().id.clone();
         tracing::info!("took job {id}");
-        match self.run_units(runner).await {
+        match self.run_units(runner, inputs).await {
             // Handing it on would only carry the same fault to the next worker.
             Err(Error::Fleet(error)) => {
                 let reason = error.to_string();
@@ -87,8 +110,12 @@ impl<'a> JobRun<'a> {
         }
     }
 
-    async fn run_units(&mut self, runner: &mut dyn Runner) -> Result<JobEnd, Error> {
-        let Some(setting) = self.load().await? else {
+    async fn run_units(
+        &mut self,
+        runner: &mut dyn Runner,
+        inputs: &mut LastInputs,
+    ) -> Result<JobEnd, Error> {
+        let Some(setting) = self.load(inputs).await? else {
             self.signals.patiently(self.claim.end(None)).await?;
             return Ok(JobEnd::NothingLearned);
         };
@@ -130,17 +157,17 @@ impl<'a> JobRun<'a> {
     }
 
     /// None if the build has been cancelled.
-    async fn load(&mut self) -> Result<Option<Setting>, Error> {
+    async fn load(&mut self, inputs: &mut LastInputs) -> Result<Option<Setting>, Error> {
         let (fleet, job) = (self.fleet, self.claim.job());
         let id = &job.id.build;
-        let read = || async {
+        let read = async {
             futures::try_join!(
-                fleet.build(id),
-                fleet.inputs(id),
-                fleet.plan_from(id, job.next)
+                persist(|| fleet.build(id)),
+                inputs.of(fleet, id),
+                persist(|| fleet.plan_from(id, job.next)),
             )
         };
-        let (build, inputs, ahead) = self.signals.patiently(persist(read)).await?;
+        let (build, inputs, ahead) = self.signals.patiently(read).await?;
         self.ahead = ahead.into();
         let wanted = build.filter(|build| build.cancelled.is_none());
         Ok(wanted.map(|build| Setting {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::health::Health;
-use crate::job::{JobEnd, JobRun};
+use crate::job::{JobEnd, JobRun, LastInputs};
 use crate::lookout::{self, Outlook};
 use crate::runner::Runner;
 
@@ -110,6 +110,7 @@ struct Life {
     presence: Arc<Presence>,
     outlook: watch::Receiver<Outlook>,
     health: Health,
+    inputs: LastInputs,
 }
 
 enum Woken {
@@ -145,6 +146,7 @@ impl Worker {
             presence,
             outlook,
             health: Health::default(),
+            inputs: LastInputs::default(),
         };
         let departure = life.live().await;
         // The lock is kept through the teardown, or the reaper would go for the same hosts.
@@ -239,7 +241,7 @@ impl Life {
             ..
         } = &mut self.worker;
         let run = JobRun::new(fleet, self.presence.id(), claim, &self.outlook, signals);
-        let end = run.run(runner.as_mut()).await?;
+        let end = run.run(runner.as_mut(), &mut self.inputs).await?;
         if runner.warm().is_none() {
             runner.cool().await;
         }

@@ -1,0 +1,40 @@
+//! The figures of a live fleet, on real RabbitMQ and Redis. `benches/run` provides the servers.
+
+mod bench;
+mod overhead;
+mod suites;
+
+use std::error::Error;
+
+type Result<T = (), E = Box<dyn Error>> = std::result::Result<T, E>;
+
+#[tokio::main]
+async fn main() -> Result {
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|a| !a.starts_with('-'))
+        .collect();
+    let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|c| c == name);
+    if wanted("overhead") {
+        overhead::of_perflane().await?;
+        overhead::of_celery()?;
+    }
+    if wanted("sleepers") {
+        suites::sleepers().await?;
+    }
+    if wanted("pytest") {
+        suites::pytest().await?;
+    }
+    if wanted("accept") {
+        suites::accept().await?;
+    }
+    if wanted("replica") {
+        suites::replica().await?;
+    }
+    Ok(())
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
