@@ -93,7 +93,7 @@ fn two_workers_on_one_machine_do_not_collide_and_keep_their_secrets() {
             "name": name,
             "infrastructure_provisioning": "local-single",
             "mongodb_setup": "standalone",
-            "test_control": {"run": [{"id": "load", "type": "ycsb", "cmd": cmd}]},
+            "test_control": {"run": [{"id": "load", "type": "load", "cmd": cmd}]},
         })
     };
     rig.write(

@@ -126,9 +126,9 @@ fn a_killed_run_leaves_no_build_for_the_next_one() {
 }
 
 #[test]
-fn history_puts_the_longest_test_first() {
+fn new_tests_run_first_and_then_the_longest() {
     let rig = Rig::new();
-    rig.write("times.json", r#"{"short": 1, "long": 50, "medium": 9}"#);
+    rig.write("times.json", r#"{"short": 1, "long": 10, "medium": 9}"#);
     rig.expect(
         0,
         &["history", "import", "times.json", "--project=p", "--task=t"],
