@@ -43,7 +43,16 @@ task = app.task(report, name="report")
 
 
 def start_worker(number: int) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-B", "-m", "celery", "-q", "-A", "celery_peer", "worker"]
+    command = [
+        sys.executable,
+        "-B",
+        "-m",
+        "celery",
+        "-q",
+        "-A",
+        "celery_peer",
+        "worker",
+    ]
     command += ["-c", "1", "-n", f"peer{number}", "--loglevel", "error"]
     command += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     return subprocess.Popen(command, cwd=Path(__file__).parent, stdout=sys.stderr)

@@ -147,3 +147,30 @@ start_servers() {
     AMQP_URL=amqp://guest:guest@127.0.0.1:$amqp_port/%2f
     REDIS_URL=redis://127.0.0.1:$redis_port
 }
+
+# Starts a RabbitMQ and a Redis for cargo's tests or benchmarks, with data in $SERVERS until exit.
+use_private_servers() {
+    # Cargo runs each of them in its own package's directory, where a relative path would mislead.
+    if [[ -n ${PERFLANE_CORPUS:-} && $PERFLANE_CORPUS != /* ]]; then
+        export PERFLANE_CORPUS=$PWD/$PERFLANE_CORPUS
+    fi
+    SERVERS=$(mktemp -d "${TMPDIR:-/tmp}/perflane-servers.XXXXXX")
+    on_exit remove_private_servers
+    start_servers "$SERVERS"
+    export PERFLANE_TEST_AMQP_URL=$AMQP_URL PERFLANE_TEST_REDIS_URL=$REDIS_URL
+}
+
+remove_private_servers() {
+    stop_all
+    rm -rf "$SERVERS"
+}
+
+# Runs cargo in the checkout. Bash acts on a signal at once only while it is in `wait`.
+run_cargo() {
+    cd "$ROOT" || exit
+    set -m
+    cargo "$@" </dev/null &
+    set +m
+    STARTED+=("$!")
+    wait "$!"
+}
