@@ -21,6 +21,9 @@ pub enum Error {
     Request(String),
     #[error("there is no {kind} `{name}`")]
     NotFound { kind: &'static str, name: String },
+    /// The token is known, and does not allow this.
+    #[error("{0}")]
+    Forbidden(String),
     /// The request makes sense, but not in the state that things are in.
     #[error("{0}")]
     Conflict(String),

@@ -85,7 +85,8 @@ impl Client {
         Ok(Self {
             http: http.build().map_err(Failure::infrastructure)?,
             base,
-            token,
+            // A token that was read from a file often ends in a line break.
+            token: token.map(|token| token.trim().to_owned()),
             own_server: None,
             is_alone: false,
         })

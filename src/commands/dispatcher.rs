@@ -1,10 +1,10 @@
 //! `perflane dispatcher`: the service that takes builds in and hands jobs out.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use perflane_dispatcher::api::{self, Access};
+use perflane_dispatcher::api::{self, Access, Tokens};
 use perflane_dispatcher::{lead, watch_lanes};
 use perflane_fleet::Fleet;
 use perflane_worker::Signals;
@@ -15,7 +15,7 @@ use crate::address::{Address, Holder};
 use crate::crew::{Crew, Equipment};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::interrupts::Interrupts;
-use crate::settings::{self, Settings};
+use crate::settings::{self, Settings, given};
 
 /// How long requests under way get to finish.
 const LAST_ANSWERS_WITHIN: Duration = Duration::from_secs(3);
@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// Reloaded when it changes [default: lanes.yml here, else the lanes in force, else built in]
     #[arg(long, value_name = "FILE")]
     lanes: Option<PathBuf>,
+    /// The API tokens; without them the dispatcher listens on loopback only
+    #[arg(long, env = "PERFLANE_TOKENS_FILE", value_name = "FILE")]
+    tokens: Option<String>,
     /// Workers to run in this process
     #[arg(long, value_name = "N", default_value_t = 0)]
     workers: usize,
@@ -41,7 +44,11 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let file = settings::lanes_file(args.lanes.as_deref());
     let lanes = settings::lanes(file)?;
     args.equipment.check(args.workers, &args.settings)?;
-    let listener = listen(&args.listen).await?;
+    let access = match given(&args.tokens) {
+        Some(file) => Access::Tokens(Tokens::read(Path::new(file))?),
+        None => Access::Loopback,
+    };
+    let listener = listen(&args.listen, &access).await?;
     let crew = Crew {
         fleet: open(&args.settings).await?,
         queue: args.settings.queue().await?,
@@ -63,12 +70,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
     Interrupts::catch()?.pass_to(signals.clone());
     let workers = crew.start(args.workers, &signals).await?;
     let _address = announce(&listener, &crew)?;
-    let api = tokio::spawn(api::serve(
-        listener,
-        dispatcher,
-        Access::Loopback,
-        stop.clone(),
-    ));
+    let api = tokio::spawn(api::serve(listener, dispatcher, access, stop.clone()));
     let leader = async {
         let led = tokio::spawn(lead(fleet.clone(), crew.queue.clone(), stop.clone())).await;
         signals.drain();
@@ -86,7 +88,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
     Ok(Exit::Passed)
 }
 
-async fn listen(address: &str) -> Result<TcpListener, Failure> {
+async fn listen(address: &str, access: &Access) -> Result<TcpListener, Failure> {
     let found = lookup_host(address)
         .await
         .ok()
@@ -94,10 +96,10 @@ async fn listen(address: &str) -> Result<TcpListener, Failure> {
     let socket: SocketAddr = found.ok_or_else(|| {
         Failure::bad_input(format!("`{address}` is not an address like 127.0.0.1:7340"))
     })?;
-    if !socket.ip().is_loopback() {
+    if !socket.ip().is_loopback() && matches!(access, Access::Loopback) {
         return Err(Failure::bad_input(format!(
             "whoever can submit a build can run commands on the workers, so without API tokens \
-             the dispatcher listens on loopback only, not on {socket}"
+             the dispatcher listens on loopback only, not on {socket}; give --tokens FILE"
         )));
     }
     let bound = TcpListener::bind(socket).await;

@@ -2,6 +2,7 @@
 
 mod dsi;
 mod fleet;
+mod intake;
 mod load;
 mod rig;
 mod simulate;

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use crate::keys::{self, CHUNK, Part};
 use crate::lanes::LanesInForce;
+use crate::notify::Target;
 use crate::records::{
     Build, Holder, Inputs, Job, JournalEntry, PlannedUnit, Progress, Tally, Unit,
 };
@@ -19,6 +20,7 @@ pub struct NewBuild {
     /// For each task, its pinned library files, in a form that the stages define.
     pub pinned: Vec<Option<serde_json::Value>>,
     pub units: Vec<Unit>,
+    pub callbacks: Vec<Target>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -68,6 +70,9 @@ impl Fleet {
         }
         for (chunk, units) in (0..).zip(new.units.chunks(CHUNK as usize)) {
             write.put(keys::part(id, Part::Units(chunk)), encode(units));
+        }
+        if !new.callbacks.is_empty() {
+            write.put(keys::part(id, Part::Callbacks), encode(&new.callbacks));
         }
         if let Some(key) = idempotency_key.map(keys::submission) {
             write.guard(&key, None).put(&key, &id.0);

@@ -15,6 +15,7 @@ pub(crate) const NOTICES: &str = "notices";
 /// Indexes.
 pub(crate) const BUILDS: &str = "builds";
 pub(crate) const OPEN_BUILDS: &str = "builds/open";
+pub(crate) const OUTBOX: &str = "outbox";
 pub(crate) const WORKERS: &str = "workers";
 
 /// Units and plans are stored in pieces of this many, so that a worker reads only what it runs.
@@ -35,6 +36,8 @@ pub(crate) enum Part {
     Tally,
     /// Names the key under which it was submitted, so that the two can be deleted together.
     Submission,
+    /// Whom to notify. It holds credentials, and goes when the build ends.
+    Callbacks,
     /// A log.
     Journal,
     /// An index of the positions at which its jobs start.
@@ -51,6 +54,7 @@ pub(crate) fn part(id: &BuildId, part: Part) -> String {
         Part::Layout => format!("{build}/layout"),
         Part::Tally => format!("{build}/tally"),
         Part::Submission => format!("{build}/submission"),
+        Part::Callbacks => format!("{build}/callbacks"),
         Part::Journal => format!("{build}/journal"),
         Part::Jobs => format!("{build}/jobs"),
     }
@@ -66,6 +70,10 @@ pub(crate) fn progress(id: &JobId) -> String {
 
 pub(crate) fn submission(idempotency_key: &str) -> String {
     format!("submission/{}", escape(idempotency_key))
+}
+
+pub(crate) fn notification(id: &str) -> String {
+    format!("{OUTBOX}/{id}")
 }
 
 pub(crate) fn worker(id: &WorkerId) -> String {

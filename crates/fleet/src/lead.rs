@@ -245,6 +245,7 @@ impl Lead {
         let (mut ended, mut update) = (Build::clone(build), Update::default());
         ended.ended = Some(Ending { at: now(), status });
         update.put_build(Some(build), ended);
+        self.fleet.queue_callbacks(&build.id, &mut update).await?;
         let plan = (0..build.units.div_ceil(CHUNK)).map(Part::Plan);
         for part in plan.chain([Part::Layout]) {
             update.write.delete(keys::part(&build.id, part));

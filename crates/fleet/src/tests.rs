@@ -94,6 +94,7 @@ fn new_build() -> NewBuild {
             work: Work::default(),
             attended: false,
             retry_of: None,
+            submitter: None,
             planned_at: None,
             cancelled: None,
             ended: None,
@@ -101,9 +102,11 @@ fn new_build() -> NewBuild {
         inputs: Inputs {
             runtime: String::new(),
             files: None,
+            binary: None,
             tasks: vec![task],
         },
         pinned: vec![None],
+        callbacks: Vec::new(),
         units: ["x", "y", "z"].map(unit).to_vec(),
     }
 }

@@ -2,21 +2,21 @@
 
 use std::io;
 
-use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use futures::StreamExt;
 use perflane_fleet::artifacts::{ArtifactPath, Digest};
 use perflane_formats::text;
 use perflane_scheduler::BuildId;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::IDEMPOTENCY_KEY;
-use crate::intake::{Receipt, Submission};
+use crate::intake::{Receipt, Submission, Submitter};
 use crate::views::{BuildList, BuildProgress, BuildSummary, BuildView, LogPage};
 use crate::{Dispatcher, Error};
 
@@ -30,31 +30,64 @@ pub struct Uploaded {
     pub digest: Digest,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct RetryRequest {
     /// Only the tests that did not pass.
     #[serde(default)]
+    #[param(required = false)]
     pub failed: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub(super) struct Paging {
+    /// The `next` of the page before.
     cursor: Option<String>,
+    /// 50 if it is left out, and at most 500.
     limit: Option<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub(super) struct After {
+    /// The `after` of the answer before.
     #[serde(default)]
+    #[param(required = false)]
     after: u64,
 }
 
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "it only describes the header")]
+struct Repeatable {
+    /// Requests with the same key make one build.
+    #[param(rename = "Idempotency-Key")]
+    key: Option<String>,
+}
+
+/// Submit a build
+#[utoipa::path(
+    post,
+    path = "/api/v1/builds",
+    operation_id = "submit_build",
+    params(Repeatable),
+    request_body(content((Submission = "application/json"), (String = "application/yaml"))),
+    responses(
+        (status = 201, description = "The build, now stored", body = BuildView),
+        (status = 200, description = "The build that this key made before", body = BuildView),
+    ),
+)]
 pub(super) async fn submit(
     State(dispatcher): State<Dispatcher>,
+    Extension(submitter): Extension<Submitter>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, Error> {
-    let receipt = dispatcher.submit(submission(&body)?, idempotency_key(&headers)?);
+    let key = idempotency_key(&headers)?.map(|key| submitter.own_key(key));
+    let mut submission = submission(&body)?;
+    submission.submitter = submitter;
+    let receipt = dispatcher.submit(submission, key.as_deref());
     accepted(&dispatcher, receipt.await?).await
 }
 
@@ -92,16 +125,37 @@ async fn accepted(dispatcher: &Dispatcher, receipt: Receipt) -> Result<Response,
     Ok((status, location, Json(view)).into_response())
 }
 
+/// Run an ended build again
+#[utoipa::path(
+    post,
+    path = "/api/v1/builds/{id}/retry",
+    operation_id = "retry_build",
+    params(("id" = String, Path, description = "The build"), RetryRequest, Repeatable),
+    responses(
+        (status = 201, description = "The build, now stored", body = BuildView),
+        (status = 200, description = "The build that this key made before", body = BuildView),
+    ),
+)]
 pub(super) async fn retry(
     State(dispatcher): State<Dispatcher>,
     Path(id): Path<BuildId>,
     Query(request): Query<RetryRequest>,
+    Extension(submitter): Extension<Submitter>,
     headers: HeaderMap,
 ) -> Result<Response, Error> {
-    let receipt = dispatcher.retry(&id, request.failed, idempotency_key(&headers)?);
+    let key = idempotency_key(&headers)?.map(|key| submitter.own_key(key));
+    let receipt = dispatcher.retry(&id, request.failed, submitter, key.as_deref());
     accepted(&dispatcher, receipt.await?).await
 }
 
+/// Store a file under its SHA-256
+#[utoipa::path(
+    post,
+    path = "/api/v1/uploads",
+    operation_id = "upload",
+    request_body(content = String, content_type = "application/octet-stream"),
+    responses((status = 200, description = "Its name", body = Uploaded)),
+)]
 pub(super) async fn upload(State(dispatcher): State<Dispatcher>, body: Body) -> Answer<Uploaded> {
     let (mut total, mut broken) = (0, None);
     let content = body.into_data_stream().map(|bytes| {
@@ -119,6 +173,14 @@ pub(super) async fn upload(State(dispatcher): State<Dispatcher>, body: Body) -> 
     }
 }
 
+/// List builds, newest first
+#[utoipa::path(
+    get,
+    path = "/api/v1/builds",
+    operation_id = "list_builds",
+    params(Paging),
+    responses((status = 200, description = "One page", body = BuildList)),
+)]
 pub(super) async fn list(
     State(dispatcher): State<Dispatcher>,
     Query(paging): Query<Paging>,
@@ -130,6 +192,14 @@ pub(super) async fn list(
         .map(Json)
 }
 
+/// Show a build and all its tests
+#[utoipa::path(
+    get,
+    path = "/api/v1/builds/{id}",
+    operation_id = "show_build",
+    params(("id" = String, Path, description = "The build")),
+    responses((status = 200, description = "The build", body = BuildView)),
+)]
 pub(super) async fn view(
     State(dispatcher): State<Dispatcher>,
     Path(id): Path<BuildId>,
@@ -137,6 +207,14 @@ pub(super) async fn view(
     dispatcher.view(&id).await.map(Json)
 }
 
+/// Show what is new in a build
+#[utoipa::path(
+    get,
+    path = "/api/v1/builds/{id}/progress",
+    operation_id = "follow_build",
+    params(("id" = String, Path, description = "The build"), After),
+    responses((status = 200, description = "The news", body = BuildProgress)),
+)]
 pub(super) async fn progress(
     State(dispatcher): State<Dispatcher>,
     Path(id): Path<BuildId>,
@@ -145,6 +223,14 @@ pub(super) async fn progress(
     dispatcher.progress(&id, after).await.map(Json)
 }
 
+/// Read what a build's tests printed
+#[utoipa::path(
+    get,
+    path = "/api/v1/builds/{id}/logs",
+    operation_id = "read_logs",
+    params(("id" = String, Path, description = "The build"), After),
+    responses((status = 200, description = "One page", body = LogPage)),
+)]
 pub(super) async fn logs(
     State(dispatcher): State<Dispatcher>,
     Path(id): Path<BuildId>,
@@ -153,6 +239,14 @@ pub(super) async fn logs(
     dispatcher.logs(&id, after).await.map(Json)
 }
 
+/// Stop a build
+#[utoipa::path(
+    post,
+    path = "/api/v1/builds/{id}/cancel",
+    operation_id = "cancel_build",
+    params(("id" = String, Path, description = "The build")),
+    responses((status = 200, description = "The build", body = BuildSummary)),
+)]
 pub(super) async fn cancel(
     State(dispatcher): State<Dispatcher>,
     Path(id): Path<BuildId>,
@@ -161,6 +255,14 @@ pub(super) async fn cancel(
     dispatcher.summary(&id).await.map(Json)
 }
 
+/// Download an archive or a long log
+#[utoipa::path(
+    get,
+    path = "/api/v1/builds/{id}/artifacts/{name}",
+    operation_id = "download_artifact",
+    params(("id" = String, Path, description = "The build"), ("name" = String, Path)),
+    responses((status = 200, description = "The file", content(("application/gzip"), ("text/plain")))),
+)]
 pub(super) async fn artifact(
     State(dispatcher): State<Dispatcher>,
     Path((id, name)): Path<(BuildId, String)>,

@@ -9,7 +9,7 @@ use perflane_fleet::lanes::LanesInForce;
 use perflane_scheduler::WorkerId;
 use perflane_scheduler::sim::Scenario;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::views::{FleetView, LanesView};
 use crate::{Dispatcher, Error};
@@ -22,22 +22,44 @@ pub struct LanesUpload {
     pub source: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Period {
     /// How far to go back; a day if it is left out.
     pub since_s: Option<u64>,
 }
 
 /// Healthy means able to accept a build, which takes the store but not the broker.
+#[utoipa::path(
+    get,
+    path = "/healthz",
+    operation_id = "health",
+    responses((status = 200, description = "It can accept builds", body = String)),
+)]
 pub(super) async fn health(State(dispatcher): State<Dispatcher>) -> Result<&'static str, Error> {
     dispatcher.fleet.has_leader().await?;
     Ok("ok\n")
 }
 
+/// Show lanes, workers and recent builds
+#[utoipa::path(
+    get,
+    path = "/api/v1/fleet",
+    operation_id = "show_fleet",
+    responses((status = 200, description = "The fleet", body = FleetView)),
+)]
 pub(super) async fn view(State(dispatcher): State<Dispatcher>) -> Result<Json<FleetView>, Error> {
     dispatcher.fleet_view().await.map(Json)
 }
 
+/// Make a worker leave once its current test has ended
+#[utoipa::path(
+    post,
+    path = "/api/v1/workers/{id}/drain",
+    operation_id = "drain_worker",
+    params(("id" = String, Path, description = "The worker")),
+    responses((status = 204, description = "It has been told")),
+)]
 pub(super) async fn drain(
     State(dispatcher): State<Dispatcher>,
     Path(id): Path<WorkerId>,
@@ -48,10 +70,25 @@ pub(super) async fn drain(
     }
 }
 
+/// Show the lanes file in force
+#[utoipa::path(
+    get,
+    path = "/api/v1/lanes",
+    operation_id = "show_lanes",
+    responses((status = 200, description = "The lanes", body = LanesView)),
+)]
 pub(super) async fn lanes(State(dispatcher): State<Dispatcher>) -> Result<Json<LanesView>, Error> {
     dispatcher.lanes_view().await.map(Json)
 }
 
+/// Replace the lanes file in force
+#[utoipa::path(
+    put,
+    path = "/api/v1/lanes",
+    operation_id = "apply_lanes",
+    request_body = LanesUpload,
+    responses((status = 200, description = "The new lanes", body = LanesView)),
+)]
 pub(super) async fn apply_lanes(
     State(dispatcher): State<Dispatcher>,
     Json(upload): Json<LanesUpload>,
@@ -61,6 +98,14 @@ pub(super) async fn apply_lanes(
     dispatcher.lanes_view().await.map(Json)
 }
 
+/// Export recent builds for `perflane simulate`
+#[utoipa::path(
+    get,
+    path = "/api/v1/scenario",
+    operation_id = "export_scenario",
+    params(Period),
+    responses((status = 200, description = "The scenario", body = Object)),
+)]
 pub(super) async fn scenario(
     State(dispatcher): State<Dispatcher>,
     Query(period): Query<Period>,

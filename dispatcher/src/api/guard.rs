@@ -2,16 +2,22 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
-use axum::extract::{Request, State};
+use axum::extract::{RawPathParams, Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use perflane_fleet::Token;
-use subtle::ConstantTimeEq;
+use perflane_scheduler::BuildId;
 
 use super::problem::problem;
+use super::tokens::{Holder, Role, Tokens, same_secret};
+use crate::intake::Submitter;
+use crate::{Dispatcher, Error};
 
 #[non_exhaustive]
 pub enum Access {
@@ -19,46 +25,159 @@ pub enum Access {
     Loopback,
     /// Only who knows this token.
     Private(Token),
+    /// The holders of these tokens, each within its roles.
+    Tokens(Tokens),
 }
 
-pub(super) async fn admit(
-    State(access): State<Arc<Access>>,
-    request: Request,
-    next: Next,
-) -> Response {
-    let headers = request.headers();
-    match &*access {
-        Access::Loopback if !is_local(headers) => problem(
-            StatusCode::FORBIDDEN,
-            "this dispatcher answers only programs on its own machine, and its own pages",
-        ),
-        Access::Private(token) if !bears(headers, token) => {
-            problem(StatusCode::UNAUTHORIZED, "the token is missing or wrong")
+/// What a route asks of a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    Read,
+    Submit,
+    Admin,
+    /// To look at the build that `{id}` names.
+    Follow,
+    /// To cancel or retry the build that `{id}` names.
+    Steer,
+}
+
+impl Need {
+    pub(super) fn describe(self) -> &'static str {
+        match self {
+            Self::Read => "a token with the role read",
+            Self::Submit => "a token with the role submit",
+            Self::Admin => "a token with the role admin, for all lanes",
+            Self::Follow => "a token with the role read, or the one that submitted the build",
+            Self::Steer => "an admin token for the build's lane, or the one that submitted it",
         }
-        _ => next.run(request).await,
     }
 }
 
-/// A page from elsewhere shows in `Origin` or, if its name was pointed at loopback, in `Host`.
+#[derive(Clone)]
+pub(super) struct Guard {
+    pub(super) dispatcher: Dispatcher,
+    pub(super) access: Arc<Access>,
+    pub(super) need: Need,
+}
+
+/// Lets a request through with its [`Submitter`] as an extension.
+pub(super) async fn admit(
+    State(guard): State<Guard>,
+    path: RawPathParams,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let holder = match identify(&guard.access, request.headers()) {
+        Ok(holder) => holder,
+        Err(Refusal::Foreign(cause)) => return problem(StatusCode::FORBIDDEN, cause),
+        Err(Refusal::Unknown) => return ask_for_token(),
+    };
+    let mut submitter = Submitter::default();
+    if let Some(holder) = holder {
+        let allowance = match request.method().is_safe() {
+            true => &holder.reads,
+            false => &holder.changes,
+        };
+        if let Err(wait) = allowance.spend(Instant::now()) {
+            let seconds = wait.as_secs() + 1;
+            let cause = format!("this token has made too many requests; try again in {seconds} s");
+            let refusal = problem(StatusCode::TOO_MANY_REQUESTS, cause);
+            return ([(header::RETRY_AFTER, seconds)], refusal).into_response();
+        }
+        let id = path.iter().find(|(name, _)| *name == "id");
+        let id = BuildId(id.map_or("", |(_, id)| id).to_owned());
+        if let Err(error) = guard.permit(&holder, &id).await {
+            return error.into_response();
+        }
+        submitter = holder.submitter.clone();
+    }
+    request.extensions_mut().insert(submitter);
+    next.run(request).await
+}
+
+impl Guard {
+    async fn permit(&self, holder: &Holder, id: &BuildId) -> Result<(), Error> {
+        let submitter = &holder.submitter;
+        let permitted = match self.need {
+            Need::Read => holder.is(Role::Read),
+            Need::Submit => holder.is(Role::Submit),
+            Need::Admin => holder.is(Role::Admin) && submitter.lanes.is_none(),
+            Need::Follow if holder.is(Role::Read) => true,
+            Need::Follow | Need::Steer => {
+                let build = self.dispatcher.build(id).await?;
+                (holder.is(Role::Submit) && build.submitter == submitter.name)
+                    || (holder.is(Role::Admin) && submitter.may_use(&build.lane).is_ok())
+            }
+        };
+        let refusal = || Error::Forbidden(format!("this takes {}", self.need.describe()));
+        permitted.then_some(()).ok_or_else(refusal)
+    }
+}
+
+enum Refusal {
+    Foreign(&'static str),
+    Unknown,
+}
+
+/// None for a caller who may do everything.
+fn identify(access: &Access, headers: &HeaderMap) -> Result<Option<Arc<Holder>>, Refusal> {
+    let given = || presented(headers).ok_or(Refusal::Unknown);
+    match access {
+        Access::Loopback if is_local(headers) && is_same_origin(headers) => Ok(None),
+        Access::Loopback => Err(Refusal::Foreign(
+            "this dispatcher answers only programs on its own machine, and its own pages",
+        )),
+        // A browser adds a remembered login to the requests of any page.
+        _ if !is_same_origin(headers) => Err(Refusal::Foreign(
+            "this dispatcher answers no web page but its own",
+        )),
+        Access::Private(token) if same_secret(&given()?, token.as_str()) => Ok(None),
+        Access::Private(_) => Err(Refusal::Unknown),
+        Access::Tokens(tokens) => Ok(Some(tokens.holder_of(&given()?).ok_or(Refusal::Unknown)?)),
+    }
+}
+
+/// The challenge makes a browser ask for the token, as the password of any user.
+fn ask_for_token() -> Response {
+    let challenge = HeaderValue::from_static(r#"Basic realm="perflane""#);
+    let cause = "the token is missing or wrong; commands read it from PERFLANE_TOKEN";
+    let refusal = problem(StatusCode::UNAUTHORIZED, cause);
+    ([(header::WWW_AUTHENTICATE, challenge)], refusal).into_response()
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|v| v.to_str().unwrap_or_default())
+}
+
+/// A page whose name was pointed at loopback shows in `Host`.
 fn is_local(headers: &HeaderMap) -> bool {
-    let text = |name| headers.get(name).map(|v| v.to_str().unwrap_or_default());
-    let host = text(header::HOST);
-    let is_loopback = |host: &str| {
+    text(headers, "host").is_none_or(|host| {
         host.parse::<Authority>().is_ok_and(|authority| {
             let name = authority.host().trim_matches(['[', ']']);
             name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
         })
-    };
-    let is_ours = |origin: &str| {
-        origin
-            .strip_prefix("http://")
-            .is_some_and(|o| Some(o) == host)
-    };
-    host.is_none_or(is_loopback) && text(header::ORIGIN).is_none_or(is_ours)
+    })
 }
 
-fn bears(headers: &HeaderMap, token: &Token) -> bool {
-    let given = headers.get(header::AUTHORIZATION);
-    let given = given.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    given.is_some_and(|given| given.ct_eq(token.as_str().as_bytes()).into())
+/// A proxy may have changed `Host`, and then only the browser's own verdict tells.
+fn is_same_origin(headers: &HeaderMap) -> bool {
+    text(headers, "origin").is_none_or(|origin| {
+        let host = origin.split_once("://").map(|(_, host)| host);
+        (host.is_some() && host == text(headers, "host"))
+            || text(headers, "sec-fetch-site") == Some("same-origin")
+    })
+}
+
+/// The token of a Bearer header, or of a Basic one: its password or, if it has none, its user.
+pub(super) fn presented(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let (scheme, rest) = text(headers, "authorization")?.split_once(' ')?;
+    match scheme.to_ascii_lowercase().as_str() {
+        "bearer" => Some(rest.trim().into()),
+        "basic" => {
+            let login = String::from_utf8(BASE64.decode(rest.trim()).ok()?).ok()?;
+            let (user, password) = login.split_once(':').unwrap_or((&login, ""));
+            Some(if password.is_empty() { user } else { password }.into())
+        }
+        _ => None,
+    }
 }

@@ -8,6 +8,7 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use perflane_fleet::history::TaskHistory;
 use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
 
 use crate::{Dispatcher, Error};
 
@@ -15,7 +16,8 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
 type Seconds = BTreeMap<String, f64>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct HistoryOf {
     pub project: String,
     pub task: String,
@@ -28,6 +30,14 @@ impl HistoryOf {
     }
 }
 
+/// Export the durations of a task's tests
+#[utoipa::path(
+    get,
+    path = "/api/v1/history",
+    operation_id = "export_history",
+    params(HistoryOf),
+    responses((status = 200, description = "Seconds by test", body = BTreeMap<String, f64>)),
+)]
 pub(super) async fn export(
     State(dispatcher): State<Dispatcher>,
     Query(of): Query<HistoryOf>,
@@ -39,6 +49,15 @@ pub(super) async fn export(
     Ok(Json(seconds.collect()))
 }
 
+/// Import the durations of a task's tests
+#[utoipa::path(
+    post,
+    path = "/api/v1/history",
+    operation_id = "import_history",
+    params(HistoryOf),
+    request_body = BTreeMap<String, f64>,
+    responses((status = 204, description = "They are stored")),
+)]
 pub(super) async fn import(
     State(dispatcher): State<Dispatcher>,
     Query(of): Query<HistoryOf>,

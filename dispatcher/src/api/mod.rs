@@ -5,22 +5,29 @@ mod fleet;
 mod guard;
 mod history;
 mod problem;
+mod rate;
+mod table;
+mod tokens;
 
 use std::io;
-use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post};
+use axum::response::Redirect;
+use axum::routing::get;
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use utoipa_axum::routes;
 
 pub use builds::{RetryRequest, Uploaded};
 pub use fleet::{LanesUpload, Period};
 pub use guard::Access;
 pub use history::HistoryOf;
 pub use problem::ProblemBody;
+pub use tokens::Tokens;
 
+use self::guard::Need;
+use self::table::Table;
 use crate::Dispatcher;
 
 /// The header that makes a repeated submission harmless.
@@ -29,32 +36,34 @@ pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// The largest request body, uploads aside.
 const MOST_BODY_BYTES: usize = 64 << 20;
 
+fn routes(table: Table) -> Table {
+    table
+        .api(Need::Submit, routes!(builds::submit))
+        .api(Need::Submit, routes!(builds::upload))
+        .api(Need::Follow, routes!(builds::view))
+        .api(Need::Follow, routes!(builds::progress))
+        .api(Need::Follow, routes!(builds::logs))
+        .api(Need::Follow, routes!(builds::artifact))
+        .api(Need::Steer, routes!(builds::cancel))
+        .api(Need::Steer, routes!(builds::retry))
+        .api(Need::Read, routes!(builds::list))
+        .api(Need::Read, routes!(fleet::view))
+        .api(Need::Read, routes!(fleet::scenario))
+        .api(Need::Read, routes!(fleet::lanes))
+        .api(Need::Read, routes!(history::export))
+        .api(Need::Admin, routes!(fleet::drain))
+        .api(Need::Admin, routes!(fleet::apply_lanes))
+        .api(Need::Admin, routes!(history::import))
+        .open(routes!(fleet::health))
+        .page("/openapi.json", get(Redirect::to("/api/v1/openapi.json")))
+}
+
 fn router(dispatcher: Dispatcher, access: Access) -> Router {
-    let api = Router::new()
-        .route("/builds", post(builds::submit).get(builds::list))
-        .route("/builds/{id}", get(builds::view))
-        .route("/builds/{id}/progress", get(builds::progress))
-        .route("/builds/{id}/logs", get(builds::logs))
-        .route("/builds/{id}/artifacts/{name}", get(builds::artifact))
-        .route("/builds/{id}/cancel", post(builds::cancel))
-        .route("/builds/{id}/retry", post(builds::retry))
-        .route("/uploads", post(builds::upload))
-        .route("/fleet", get(fleet::view))
-        .route("/scenario", get(fleet::scenario))
-        .route("/workers/{id}/drain", post(fleet::drain))
-        .route("/lanes", get(fleet::lanes).put(fleet::apply_lanes))
-        .route("/history", get(history::export).post(history::import))
-        .layer(middleware::from_fn_with_state(
-            Arc::new(access),
-            guard::admit,
-        ));
-    Router::new()
-        .nest("/api/v1", api)
-        .route("/healthz", get(fleet::health))
+    routes(Table::new(dispatcher, access))
+        .into_router()
         .fallback(problem::no_route)
         .layer(middleware::map_response(problem::as_json))
         .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
-        .with_state(dispatcher)
 }
 
 /// Answers requests until `stop`.

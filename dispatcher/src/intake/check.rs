@@ -12,7 +12,7 @@ use perflane_formats::did_you_mean;
 use perflane_formats::yaml::Node;
 use perflane_scheduler::{ClusterKey, LaneName};
 
-use super::Submission;
+use super::{Submission, Submitter};
 use crate::Error;
 
 /// Repetitions count.
@@ -31,6 +31,7 @@ pub struct Checked {
     pub(super) tasks: Vec<CheckedTask>,
     pub(super) repeat: u32,
     pub(super) attended: bool,
+    pub(super) submitter: Submitter,
 }
 
 pub(super) struct CheckedTask {
@@ -89,6 +90,7 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         tasks,
         repeat,
         attended: submission.attended,
+        submitter: submission.submitter.clone(),
     };
     if checked.test_count() > MOST_TESTS {
         let count = checked.test_count();

@@ -4,6 +4,7 @@ mod check;
 mod gather;
 mod retry;
 mod submission;
+mod submitter;
 
 use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::history::TaskHistory;
@@ -15,6 +16,7 @@ use perflane_scheduler::{BuildId, ClusterKey, LaneName};
 pub use check::{Checked, check};
 pub use gather::{Gathered, Listing, gather};
 pub use submission::{Overrides, Submission};
+pub(crate) use submitter::Submitter;
 
 use crate::{Dispatcher, Error};
 
@@ -35,6 +37,7 @@ struct Draft {
     units: Vec<Unit>,
     attended: bool,
     retry_of: Option<BuildId>,
+    submitter: Submitter,
 }
 
 impl Dispatcher {
@@ -93,12 +96,14 @@ impl Dispatcher {
             inputs: Inputs {
                 runtime: checked.runtime.clone(),
                 files: checked.files.clone(),
+                binary: None,
                 tasks: checked.tasks.iter().map(|t| t.task.clone()).collect(),
             },
             pinned: pinned.collect(),
             units,
             attended: checked.attended,
             retry_of: None,
+            submitter: checked.submitter.clone(),
         })
     }
 
@@ -153,6 +158,7 @@ impl Dispatcher {
                 work: Work::of(&estimates.units),
                 attended: draft.attended,
                 retry_of: draft.retry_of,
+                submitter: draft.submitter.name.clone(),
                 planned_at: None,
                 cancelled: None,
                 ended: None,
@@ -160,8 +166,10 @@ impl Dispatcher {
             inputs: draft.inputs,
             pinned: draft.pinned,
             units: draft.units,
+            callbacks: Vec::new(),
         };
         loop {
+            draft.submitter.may_use(&new.build.lane)?;
             check_hosts(&new.inputs.tasks, &lanes.settings)?;
             let (id, is_new) = match self.fleet.accept(&new, &lanes, idempotency_key).await? {
                 Accepted::New => (new.build.id, true),

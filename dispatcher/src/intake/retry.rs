@@ -6,15 +6,16 @@ use perflane_fleet::lanes::LanesFile;
 use perflane_fleet::records::{Build, JournalEntry, Task, Unit, UnitResult};
 use perflane_scheduler::BuildId;
 
-use super::{Draft, Receipt};
+use super::{Draft, Receipt, Submitter};
 use crate::{Dispatcher, Error};
 
 impl Dispatcher {
     /// Makes a new build of an ended one's tests: all, or those that did not pass.
-    pub async fn retry(
+    pub(crate) async fn retry(
         &self,
         id: &BuildId,
         only_failed: bool,
+        submitter: Submitter,
         idempotency_key: Option<&str>,
     ) -> Result<Receipt, Error> {
         let old = self.build(id).await?;
@@ -51,6 +52,7 @@ impl Dispatcher {
             units,
             attended: false,
             retry_of: Some(id.clone()),
+            submitter,
         };
         let lane = |lanes: &LanesFile| Ok(lanes.lane(&old.lane)?.name.clone());
         self.store(draft, lane, idempotency_key).await

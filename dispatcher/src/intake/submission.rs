@@ -7,12 +7,15 @@ use perflane_fleet::records::{Kind, Origin};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Submitter;
+
 /// A build file, what only its submitter can read for it, and what the submitter changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Submission {
     /// The text of the build file.
+    #[schema(examples("{project: demo, tasks: [{name: nap, cmd: sleep 1}]}"))]
     pub build_file: String,
     /// Its name, for messages.
     pub file_name: Option<String>,
@@ -34,6 +37,8 @@ pub struct Submission {
     /// Marks the build of a `perflane run`.
     #[serde(default)]
     pub attended: bool,
+    #[serde(skip)]
+    pub(crate) submitter: Submitter,
 }
 
 /// Values that replace the build file's own.

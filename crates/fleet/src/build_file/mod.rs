@@ -14,12 +14,14 @@ use serde::Deserialize;
 
 pub use task::{Plain, TaskSpec, TestSource, check_test_names};
 
+use crate::notify::{self, Target};
 use crate::records::{Kind, Origin};
 
 #[derive(Clone, Debug)]
 pub struct BuildFile {
     pub origin: Origin,
     pub lane: Option<LaneName>,
+    pub notify: Vec<Target>,
     pub runtime: Node,
     pub files: Vec<String>,
     /// One for each task in each of its variants.
@@ -38,6 +40,8 @@ struct Written {
     kind: Option<Kind>,
     tag: Option<String>,
     lane: Option<LaneName>,
+    #[serde(default, deserialize_with = "notify::one_or_many")]
+    notify: Vec<Target>,
     runtime: Option<Node>,
     #[serde(default)]
     files: Vec<String>,
@@ -72,6 +76,7 @@ impl BuildFile {
                 tag: written.tag,
             },
             lane: written.lane,
+            notify: written.notify,
             runtime,
             files: written.files,
             tasks: variants::cross(tasks, written.variants.as_ref())?,

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 
 pub use routes::{Facts, Pattern, Route};
 
+use crate::notify::NotifySettings;
+
 /// Below this, an ordinary pause of a loaded machine would look like a death.
 const SHORTEST_LOCK_TTL: Duration = Duration::from_millis(500);
 
@@ -26,6 +28,8 @@ pub struct LanesFile {
     pub workers: WorkerSettings,
     #[serde(default)]
     pub scaling: Scaling,
+    #[serde(default)]
+    pub notify: NotifySettings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -144,6 +148,15 @@ impl LanesFile {
         for (index, route) in self.routes.iter().enumerate() {
             let at = place(&format!("routes.{index}"), "lane");
             self.lane(&route.lane).map_err(|cause| at.error(cause))?;
+            let at = place(&format!("routes.{index}"), "notify");
+            for target in &route.notify {
+                self.notify.check(target).map_err(|cause| at.error(cause))?;
+                if target.token.is_some() {
+                    return Err(
+                        at.error("every reader sees this file, so it cannot hold a `token`")
+                    );
+                }
+            }
         }
         let (workers, scaling) = (&self.workers, &self.scaling);
         let rules = [

@@ -8,6 +8,7 @@ use globset::{Glob, GlobMatcher};
 use perflane_scheduler::LaneName;
 use serde::{Deserialize, Serialize};
 
+use crate::notify::{self, Target};
 use crate::records::{Kind, Origin};
 
 /// A key that is absent matches anything; one that is present needs a matching fact.
@@ -23,6 +24,8 @@ pub struct Route {
     pub parameters: BTreeMap<String, Pattern>,
     pub lane: LaneName,
     pub build: Option<String>,
+    #[serde(default, deserialize_with = "notify::one_or_many")]
+    pub notify: Vec<Target>,
 }
 
 /// What is known of a build, or of the webhook that asks for one.

@@ -25,6 +25,9 @@ pub struct Build {
     /// Belongs to one `perflane run`, so nobody wants it once that process is gone.
     pub attended: bool,
     pub retry_of: Option<BuildId>,
+    /// The name of the API token that submitted it.
+    #[serde(default)]
+    pub submitter: Option<String>,
     pub planned_at: Option<Timestamp>,
     /// Why it was cancelled.
     pub cancelled: Option<String>,
@@ -56,6 +59,8 @@ impl Build {
         self.lane == older.lane
             && self.accepted_at > older.accepted_at
             && self.retry_of.is_none()
+            // Anyone can claim to be any author.
+            && self.submitter == older.submitter
             && new.author.is_some()
             && new.branch.is_some()
             && (&new.project, &new.author, &new.branch) == (&old.project, &old.author, &old.branch)
@@ -136,6 +141,9 @@ pub struct Inputs {
     pub runtime: String,
     /// The bundle of the build's `files`.
     pub files: Option<Digest>,
+    /// The upload that stands for `runtime.mongodb_binary_archive`.
+    #[serde(default)]
+    pub binary: Option<Digest>,
     pub tasks: Vec<Task>,
 }
 
