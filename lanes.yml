@@ -44,6 +44,10 @@ routes:
   - {branch: "release/*", lane: release}
   - {branch: "legacy/*", lane: legacy}
 
+# The only hosts that a build or a route may call back with `notify`; docs/api.md has the rest.
+notify:
+  hosts: []
+
 workers:
   # A worker that has not renewed its lock for this long is lost, and its job runs elsewhere.
   lock_ttl: 30s

@@ -2,6 +2,7 @@
 
 mod address;
 mod blame;
+mod checkout;
 mod client;
 mod commands;
 mod console;

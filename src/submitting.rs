@@ -1,13 +1,17 @@
 //! What `run` and `submit` share: turning a build file and flags into a build.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use perflane_dispatcher::intake::{self, Gathered, Listing, Overrides, Submission};
 use perflane_dispatcher::views::BuildView;
-use perflane_fleet::records::Kind;
+use perflane_fleet::artifacts::Digest;
+use perflane_fleet::build_file::BuildFile;
+use perflane_fleet::bundle;
+use perflane_fleet::records::{Kind, Origin};
 use perflane_formats::text;
 use reqwest::Method;
 
+use crate::checkout;
 use crate::client::Client;
 use crate::console::note;
 use crate::failure::Failure;
@@ -21,6 +25,9 @@ pub(crate) struct BuildOptions {
     /// Set a value in `runtime`
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     set: Vec<(String, String)>,
+    /// Upload a local build, an archive or a directory, and test it
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
     /// Run every test N times
     #[arg(long, value_name = "N")]
     repeat: Option<u32>,
@@ -72,19 +79,44 @@ impl BuildOptions {
             kind: options.kind,
             tag: options.tag,
         };
+        if submission.origin.project.is_none() && written(&submission)?.project.is_empty() {
+            submission.origin.project = checkout::project();
+        }
+        if let Some(path) = &self.binary {
+            std::fs::File::open(path).map_err(|cause| {
+                Failure::bad_input(format!("cannot read --binary {}: {cause}", path.display()))
+            })?;
+        }
         let base = file.parent().filter(|base| !base.as_os_str().is_empty());
-        Ok(intake::gather(
-            submission,
-            base.unwrap_or(Path::new(".")),
-            listing,
-        )?)
+        let mut gathered = intake::gather(submission, base.unwrap_or(Path::new(".")), listing)?;
+        gathered.binary = options.binary;
+        Ok(gathered)
     }
+}
+
+/// What the build file itself says.
+pub(crate) fn written(submission: &Submission) -> Result<Origin, Failure> {
+    let name = submission.file_name.as_deref().unwrap_or_default();
+    Ok(BuildFile::parse(&submission.build_file, name)?.origin)
+}
+
+async fn upload_binary(client: &Client, path: &Path) -> Result<Digest, Failure> {
+    note(format!("uploading {}", path.display()));
+    if !path.is_dir() {
+        return client.upload(path).await;
+    }
+    let archive = tempfile::NamedTempFile::new().map_err(Failure::infrastructure)?;
+    bundle::pack(path, &[".".to_owned()], archive.path()).map_err(Failure::bad_input)?;
+    client.upload(archive.path()).await
 }
 
 pub(crate) async fn submit(client: &Client, gathered: Gathered) -> Result<BuildView, Failure> {
     let mut submission = gathered.submission;
     if let Some(bundle) = &gathered.bundle {
         submission.files = Some(client.upload(bundle).await?);
+    }
+    if let Some(binary) = &gathered.binary {
+        submission.binary = Some(upload_binary(client, binary).await?);
     }
     let request = || client.request(Method::POST, &["builds"]).json(&submission);
     let build = client.start(request).await?;

@@ -75,6 +75,18 @@ unpack_iperf3() (
     chmod +x bin/iperf3 && bin/iperf3 --version
 )
 
+# Nor has it schemathesis, which comes from PyPI. Only that one program goes on PATH.
+use_schemathesis() {
+    local version=4.32.5
+    local dir=$TOOLS/schemathesis-$version
+    export PATH=$dir/path:$PATH
+    [[ ! -x $dir/path/schemathesis ]] || return 0
+    if ! { python3 -m venv --clear "$dir" && "$dir/bin/pip" install "schemathesis==$version" &&
+        mkdir "$dir/path" && ln -s "$dir/bin/schemathesis" "$dir/path/"; } >"$dir.log" 2>&1; then
+        say "pip could not install schemathesis (see $dir.log), so its test will be skipped"
+    fi
+}
+
 listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
 
 # Prints an unused port from below the range that the kernel gives to outgoing connections.

@@ -1,10 +1,14 @@
 //! The perflane dispatcher: intake, the HTTP API, and the loop around the scheduler.
 
 pub mod api;
+pub mod deliveries;
 mod error;
+mod hooks;
 pub mod intake;
 mod lanes_watch;
 mod leader;
+mod notify;
+mod signature;
 pub mod views;
 
 use perflane_dsi::library::Library;
@@ -12,6 +16,7 @@ use perflane_fleet::Fleet;
 use perflane_fleet::artifacts::Artifacts;
 
 pub use error::Error;
+pub use hooks::HookSecrets;
 pub use lanes_watch::{read_lanes, watch_lanes};
 pub use leader::lead;
 
@@ -21,6 +26,7 @@ pub struct Dispatcher {
     fleet: Fleet,
     artifacts: Artifacts,
     library: Library,
+    hook_secrets: HookSecrets,
 }
 
 impl Dispatcher {
@@ -29,7 +35,13 @@ impl Dispatcher {
             fleet,
             artifacts,
             library,
+            hook_secrets: HookSecrets::default(),
         }
+    }
+
+    pub fn with_hook_secrets(mut self, secrets: HookSecrets) -> Self {
+        self.hook_secrets = secrets;
+        self
     }
 
     pub fn fleet(&self) -> &Fleet {

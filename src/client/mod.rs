@@ -12,9 +12,10 @@ use perflane_dispatcher::api::{IDEMPOTENCY_KEY, ProblemBody, Uploaded};
 use perflane_dispatcher::views::BuildView;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::{Backoff, Token, without_password};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use tokio_util::bytes::Bytes;
+use tokio_util::io::ReaderStream;
 use tokio_util::sync::DropGuard;
 
 pub(crate) use self::find::Target;
@@ -24,6 +25,7 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// For all but uploads and downloads.
 const ANSWER_LIMIT: Duration = Duration::from_secs(120);
 const TRIES_TO_START: usize = 4;
+const UPLOAD_CHUNK: usize = 256 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ClientError {
@@ -168,10 +170,17 @@ impl Client {
     }
 
     pub(crate) async fn upload(&self, path: &Path) -> Result<Digest, Failure> {
-        let file = tokio::fs::File::open(path).await;
-        let file = file.map_err(|cause| Failure::file(path, cause))?;
-        let request = self.unlimited(Method::POST, &["uploads"]).body(file);
-        Ok(self.json::<Uploaded>(request).await?.digest)
+        let (mut backoff, mut tries) = (Backoff::default(), 1..TRIES_TO_START);
+        loop {
+            let file = tokio::fs::File::open(path).await;
+            let file = file.map_err(|cause| Failure::file(path, cause))?;
+            let content = Body::wrap_stream(ReaderStream::with_capacity(file, UPLOAD_CHUNK));
+            let request = self.unlimited(Method::POST, &["uploads"]).body(content);
+            match self.json::<Uploaded>(request).await {
+                Err(error) if error.may_pass() && tries.next().is_some() => backoff.pause().await,
+                outcome => return Ok(outcome?.digest),
+            }
+        }
     }
 
     pub(crate) async fn artifact(

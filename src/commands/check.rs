@@ -69,7 +69,11 @@ impl Args {
         let gathered = self.options.gather(&self.file, Listing::Assume)?;
         let build = intake::check(&gathered.submission, &self.settings.library()?)?;
         let lane = match settings::lanes_file(self.lanes.as_deref()) {
-            Some(file) => Some(build.lane(&read_lanes(file)?.settings)?),
+            Some(file) => {
+                let lanes = read_lanes(file)?.settings;
+                build.callbacks(&lanes)?;
+                Some(build.lane(&lanes)?)
+            }
             None => None,
         };
         build

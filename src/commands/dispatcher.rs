@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use perflane_dispatcher::api::{self, Access, Tokens};
-use perflane_dispatcher::{lead, watch_lanes};
+use perflane_dispatcher::{HookSecrets, lead, watch_lanes};
 use perflane_fleet::Fleet;
 use perflane_worker::Signals;
 use tokio::net::{TcpListener, lookup_host};
@@ -31,6 +31,22 @@ pub(crate) struct Args {
     /// The API tokens; without them the dispatcher listens on loopback only
     #[arg(long, env = "PERFLANE_TOKENS_FILE", value_name = "FILE")]
     tokens: Option<String>,
+    /// The secret with which Evergreen signs what it sends to /hooks/evergreen
+    #[arg(
+        long,
+        env = "PERFLANE_EVERGREEN_SECRET",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    evergreen_secret: Option<String>,
+    /// The token that Jenkins presents to /hooks/jenkins
+    #[arg(
+        long,
+        env = "PERFLANE_JENKINS_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true
+    )]
+    jenkins_token: Option<String>,
     /// Workers to run in this process
     #[arg(long, value_name = "N", default_value_t = 0)]
     workers: usize,
@@ -57,6 +73,10 @@ pub(crate) async fn run(args: Args) -> Outcome {
     };
     let fleet = &crew.fleet;
     let dispatcher = crew.settings.dispatcher(fleet.clone()).await?;
+    let dispatcher = dispatcher.with_hook_secrets(HookSecrets {
+        evergreen: given(&args.evergreen_secret).map(str::to_owned),
+        jenkins: given(&args.jenkins_token).map(str::to_owned),
+    });
     fleet
         .set_artifacts_location(dispatcher.artifacts().location())
         .await?;

@@ -1,6 +1,7 @@
 //! One module per command: its arguments and what it does with them.
 
 mod check;
+mod deliveries;
 mod dispatcher;
 mod dsi;
 mod fetch;
@@ -44,6 +45,8 @@ pub(crate) enum Command {
     Worker(worker::Args),
     /// Make a worker leave once its current test has ended
     Drain(steer::DrainArgs),
+    /// Show what became of recent webhooks and callbacks
+    Deliveries(deliveries::Args),
     /// Show or replace the lanes of a running fleet
     #[command(subcommand)]
     Lanes(lanes::Action),
@@ -78,6 +81,7 @@ impl Command {
             Self::Dispatcher(args) => dispatcher::run(args).await,
             Self::Worker(args) => worker::run(args).await,
             Self::Drain(args) => steer::drain(args).await,
+            Self::Deliveries(args) => deliveries::run(args).await,
             Self::Lanes(action) => lanes::run(action).await,
             Self::History(action) => history::run(action).await,
             Self::Scenario(args) => scenario::run(args).await,

@@ -5,19 +5,33 @@ use std::path::PathBuf;
 use perflane_dispatcher::api::RetryRequest;
 use perflane_dispatcher::intake::Listing;
 use perflane_dispatcher::views::BuildView;
+use perflane_fleet::notify::{self, Channel};
 use reqwest::Method;
 
+use crate::checkout;
 use crate::client::{Client, Target};
 use crate::console::{note, print, print_json};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::interrupts::Interrupts;
 use crate::report::Outputs;
+use crate::settings::given;
 use crate::submitting::{self, BuildOptions};
 
 #[derive(clap::Args)]
 pub(crate) struct SubmitArgs {
     /// A build file
     build: PathBuf,
+    /// Call back with the result; KIND is json (the default), jenkins-webhook or jenkins-description
+    #[arg(long, value_name = "[KIND=]URL")]
+    notify: Vec<String>,
+    /// The `authToken` of a jenkins-webhook
+    #[arg(
+        long,
+        env = "PERFLANE_NOTIFY_TOKEN",
+        value_name = "TOKEN",
+        hide_env_values = true
+    )]
+    notify_token: Option<String>,
     #[command(flatten)]
     options: BuildOptions,
     #[command(flatten)]
@@ -48,10 +62,37 @@ struct Start {
 }
 
 pub(crate) async fn submit(args: SubmitArgs) -> Outcome {
-    let gathered = args.options.gather(&args.build, Listing::Run)?;
+    let mut gathered = args.options.gather(&args.build, Listing::Run)?;
+    let submission = &mut gathered.submission;
+    let written = submitting::written(submission)?;
+    checkout::describe(&mut submission.origin, &written);
+    for text in &args.notify {
+        submission
+            .notify
+            .push(callback(text, given(&args.notify_token))?);
+    }
     let client = args.start.connect().await?;
     let build = submitting::submit(&client, gathered).await?;
     args.start.see_off(&client, build).await
+}
+
+/// Not left to clap, whose message would repeat a URL that may be a secret.
+fn callback(text: &str, token: Option<&str>) -> Result<notify::Target, Failure> {
+    let fault = |cause: &dyn std::fmt::Display| Failure::bad_input(format!("--notify: {cause}"));
+    let named = text
+        .split_once('=')
+        .filter(|(kind, _)| !kind.contains([':', '/']));
+    let (kind, url) = named.unwrap_or(("json", text));
+    let kind = serde_json::from_value(kind.into()).map_err(|cause| fault(&cause))?;
+    let target = notify::Target {
+        kind,
+        url: Some(url.to_owned()),
+        token: token
+            .filter(|_| kind == Channel::JenkinsWebhook)
+            .map(str::to_owned),
+    };
+    target.parse().map_err(|cause| fault(&cause))?;
+    Ok(target)
 }
 
 pub(crate) async fn retry(args: RetryArgs) -> Outcome {

@@ -163,7 +163,7 @@ pub struct Host {
 impl Host {
     fn covers(&self, url: &Url) -> bool {
         let port = url.port_or_known_default();
-        url.host_str() == Some(&self.name) && self.port.is_none_or(|own| Some(own) == port)
+        url.host_str() == Some(self.name.as_str()) && self.port.is_none_or(|own| Some(own) == port)
     }
 }
 

@@ -4,6 +4,7 @@ mod builds;
 mod fleet;
 mod guard;
 mod history;
+mod hooks;
 mod problem;
 mod rate;
 mod table;
@@ -23,8 +24,10 @@ pub use builds::{RetryRequest, Uploaded};
 pub use fleet::{LanesUpload, Period};
 pub use guard::Access;
 pub use history::HistoryOf;
+pub use hooks::DeliverySearch;
 pub use problem::ProblemBody;
 pub use tokens::Tokens;
+pub(crate) use tokens::read_secret_file;
 
 use self::guard::Need;
 use self::table::Table;
@@ -51,9 +54,12 @@ fn routes(table: Table) -> Table {
         .api(Need::Read, routes!(fleet::scenario))
         .api(Need::Read, routes!(fleet::lanes))
         .api(Need::Read, routes!(history::export))
+        .api(Need::Read, routes!(hooks::deliveries))
         .api(Need::Admin, routes!(fleet::drain))
         .api(Need::Admin, routes!(fleet::apply_lanes))
         .api(Need::Admin, routes!(history::import))
+        .open(routes!(hooks::evergreen))
+        .open(routes!(hooks::jenkins))
         .open(routes!(fleet::health))
         .page("/openapi.json", get(Redirect::to("/api/v1/openapi.json")))
 }

@@ -66,7 +66,7 @@ impl Tokens {
     /// Takes the same time whichever token matches, and however nearly.
     pub(super) fn holder_of(&self, token: &[u8]) -> Option<Arc<Holder>> {
         let hash = Sha256::digest(token);
-        let matching = |holder: &&Arc<Holder>| bool::from(holder.hash.ct_eq(&hash));
+        let matching = |holder: &&Arc<Holder>| bool::from(holder.hash[..].ct_eq(&hash[..]));
         let found: Vec<_> = self.0.iter().filter(matching).collect();
         found.first().copied().cloned()
     }
@@ -74,7 +74,9 @@ impl Tokens {
 
 /// Compares in a time that tells neither the content of `secret` nor its length.
 pub(super) fn same_secret(given: &[u8], secret: &str) -> bool {
-    Sha256::digest(given).ct_eq(&Sha256::digest(secret)).into()
+    Sha256::digest(given)[..]
+        .ct_eq(&Sha256::digest(secret)[..])
+        .into()
 }
 
 /// Reads YAML, and on a fault gives the line but none of its text.

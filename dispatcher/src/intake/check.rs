@@ -7,6 +7,7 @@ use perflane_dsi::library::Library;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource, check_name, check_test_names};
 use perflane_fleet::lanes::Pattern;
+use perflane_fleet::notify::Target;
 use perflane_fleet::records::{Origin, Task};
 use perflane_formats::did_you_mean;
 use perflane_formats::yaml::Node;
@@ -28,6 +29,10 @@ pub struct Checked {
     pub(super) lane: Option<(LaneName, Option<Node>)>,
     pub(super) runtime: String,
     pub(super) files: Option<Digest>,
+    pub(super) binary: Option<Digest>,
+    /// With the place where the build file names them.
+    pub(super) notify: Vec<(Target, Option<Node>)>,
+    pub(super) build_url: Option<String>,
     pub(super) tasks: Vec<CheckedTask>,
     pub(super) repeat: u32,
     pub(super) attended: bool,
@@ -64,7 +69,7 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         let cause = format!("a build can be repeated 1 to {MOST_REPEATS} times, not {repeat}");
         return Err(Error::Request(cause));
     }
-    let runtime = runtime(&file, &origin, submission)?;
+    let runtime = runtime(&file, submission)?;
     let check = |spec| check_task(spec, &origin, &runtime, submission, library);
     let tasks = chosen(&file, &submission.only_tasks)?
         .into_iter()
@@ -81,12 +86,20 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
             .clone()
             .map(|l| (l, Some(file.place("lane").clone()))),
     };
+    let written = |target: &Target| (target.clone(), Some(file.place("notify").clone()));
+    let added = submission
+        .notify
+        .iter()
+        .map(|target| (target.clone(), None));
     let checked = Checked {
         origin,
         warnings,
         lane,
         runtime: runtime.to_yaml(),
         files: submission.files.clone(),
+        binary: submission.binary.clone(),
+        notify: file.notify.iter().map(written).chain(added).collect(),
+        build_url: submission.supplied.build_url.clone(),
         tasks,
         repeat,
         attended: submission.attended,
@@ -120,11 +133,13 @@ fn check_origin(origin: &Origin, file: &BuildFile) -> Result<(), Error> {
     Ok(())
 }
 
-/// The content of `runtime.yml`. The build's own fields are text from outside, never references.
-fn runtime(file: &BuildFile, origin: &Origin, submission: &Submission) -> Result<Node, Error> {
-    let fields = Node::from_serialize(origin)?;
+/// The content of `runtime.yml`. The build's own fields are never references, and the build file's
+/// `runtime` stands above all that comes from outside.
+fn runtime(file: &BuildFile, submission: &Submission) -> Result<Node, Error> {
+    let fields = Node::from_serialize(&submission.origin.inert().over(file.origin.clone()))?;
     let given = fields.entries().filter(|(_, value)| !value.is_null());
     let mut runtime = Node::map(given.map(|(key, value)| (key, escape_node(value))));
+    runtime.merge(&submission.supplied.runtime());
     runtime.merge(&file.runtime);
     for (key, text) in &submission.set {
         if key.split('.').any(str::is_empty) || key.split('.').count() > DEEPEST_SET_KEY {
@@ -143,6 +158,10 @@ fn runtime(file: &BuildFile, origin: &Origin, submission: &Submission) -> Result
                 text.as_str().into()
             },
         );
+    }
+    if let Some(digest) = &submission.binary {
+        // Each worker puts the path of its own copy in its place.
+        runtime.insert("mongodb_binary_archive", format!("uploads/{digest}"));
     }
     Ok(runtime)
 }
@@ -212,11 +231,13 @@ fn check_task(
         Some(hardware) => hardware.to_string(),
         None => format!("task/{}/{}", origin.project, spec.label()),
     };
+    let mut env = submission.supplied.environment();
+    env.extend(spec.env.clone());
     let task = Task {
         name: spec.name.clone(),
         variant: spec.variant.clone(),
         timeout: spec.timeout,
-        env: spec.env.clone(),
+        env,
         skip: spec.skip.clone(),
         script: spec.plain.as_ref().map(|plain| plain.script.clone()),
         hardware,

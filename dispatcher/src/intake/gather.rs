@@ -1,6 +1,6 @@
 //! Reads what lies beside a build file: its lists of tests and the files that it ships.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource};
@@ -16,6 +16,8 @@ pub struct Gathered {
     pub submission: Submission,
     /// The build's `files`, to be uploaded and then named in the submission.
     pub bundle: Option<TempPath>,
+    /// A local build of the product, to be uploaded likewise.
+    pub binary: Option<PathBuf>,
 }
 
 /// What to do about `tests_cmd`.
@@ -54,6 +56,7 @@ pub fn gather(
     Ok(Gathered {
         submission,
         bundle: bundle.transpose()?,
+        binary: None,
     })
 }
 

@@ -1,22 +1,26 @@
 //! From a submission to a stored build.
 
+mod callbacks;
 mod check;
 mod gather;
 mod retry;
 mod submission;
 mod submitter;
+mod supplied;
 
 use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::history::TaskHistory;
 use perflane_fleet::lanes::{Facts, LanesFile, LanesInForce};
+use perflane_fleet::notify::Target;
 use perflane_fleet::records::{Build, Inputs, Origin, Task, Unit, Work};
 use perflane_fleet::{Accepted, NewBuild, Seen, now};
 use perflane_scheduler::{BuildId, ClusterKey, LaneName};
 
 pub use check::{Checked, check};
 pub use gather::{Gathered, Listing, gather};
-pub use submission::{Overrides, Submission};
+pub use submission::{Overrides, Submission, repository_name};
 pub(crate) use submitter::Submitter;
+pub(crate) use supplied::Supplied;
 
 use crate::{Dispatcher, Error};
 
@@ -38,6 +42,7 @@ struct Draft {
     attended: bool,
     retry_of: Option<BuildId>,
     submitter: Submitter,
+    callbacks: Vec<Target>,
 }
 
 impl Dispatcher {
@@ -48,15 +53,14 @@ impl Dispatcher {
         idempotency_key: Option<&str>,
     ) -> Result<Receipt, Error> {
         if let Some(key) = idempotency_key
-            && let Some(id) = self.fleet.submitted(key).await?
+            && let Some(receipt) = self.submitted(key).await?
         {
-            let (new, warnings) = (false, Vec::new());
-            return Ok(Receipt { id, new, warnings });
+            return Ok(receipt);
         }
-        if let Some(digest) = &submission.files
-            && !self.artifacts.exists(&ArtifactPath::upload(digest)).await?
-        {
-            return Err(Error::Request(format!("nothing was uploaded as {digest}")));
+        for digest in submission.files.iter().chain(&submission.binary) {
+            if !self.artifacts.exists(&ArtifactPath::upload(digest)).await? {
+                return Err(Error::Request(format!("nothing was uploaded as {digest}")));
+            }
         }
         let library = self.library.clone();
         let checked = tokio::task::spawn_blocking(move || check(&submission, &library));
@@ -68,11 +72,18 @@ impl Dispatcher {
         Ok(receipt)
     }
 
+    /// The answer to a submission whose key has been seen.
+    pub(crate) async fn submitted(&self, key: &str) -> Result<Option<Receipt>, Error> {
+        let (id, new, warnings) = (self.fleet.submitted(key).await?, false, Vec::new());
+        Ok(id.map(|id| Receipt { id, new, warnings }))
+    }
+
     pub(crate) async fn lanes(&self) -> Result<Seen<LanesInForce>, Error> {
         self.fleet.lanes().await?.ok_or(Error::NoLanes)
     }
 
     async fn draft(&self, checked: &Checked) -> Result<Draft, Error> {
+        let callbacks = checked.callbacks(&self.lanes().await?.settings)?;
         let mut units = Vec::new();
         for (index, task) in (0..).zip(&checked.tasks) {
             let groups = self
@@ -96,7 +107,7 @@ impl Dispatcher {
             inputs: Inputs {
                 runtime: checked.runtime.clone(),
                 files: checked.files.clone(),
-                binary: None,
+                binary: checked.binary.clone(),
                 tasks: checked.tasks.iter().map(|t| t.task.clone()).collect(),
             },
             pinned: pinned.collect(),
@@ -104,6 +115,7 @@ impl Dispatcher {
             attended: checked.attended,
             retry_of: None,
             submitter: checked.submitter.clone(),
+            callbacks,
         })
     }
 
@@ -166,7 +178,7 @@ impl Dispatcher {
             inputs: draft.inputs,
             pinned: draft.pinned,
             units: draft.units,
-            callbacks: Vec::new(),
+            callbacks: draft.callbacks,
         };
         loop {
             draft.submitter.may_use(&new.build.lane)?;

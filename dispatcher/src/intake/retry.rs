@@ -53,6 +53,8 @@ impl Dispatcher {
             attended: false,
             retry_of: Some(id.clone()),
             submitter,
+            // Whoever waited for the first build has had its answer.
+            callbacks: Vec::new(),
         };
         let lane = |lanes: &LanesFile| Ok(lanes.lane(&old.lane)?.name.clone());
         self.store(draft, lane, idempotency_key).await

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use perflane_fleet::artifacts::Digest;
+use perflane_fleet::notify::{self, Target};
 use perflane_fleet::records::{Kind, Origin};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Submitter;
+use super::{Submitter, Supplied};
 
 /// A build file, what only its submitter can read for it, and what the submitter changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -24,6 +25,13 @@ pub struct Submission {
     pub tests: BTreeMap<String, Vec<String>>,
     /// The upload that holds the build's `files`, as a .tar.gz.
     pub files: Option<Digest>,
+    /// The upload that becomes `runtime.mongodb_binary_archive` and `$PERFLANE_BINARY`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub binary: Option<Digest>,
+    /// Whom to call back, besides those that the build file and the route name.
+    #[serde(default, deserialize_with = "notify::one_or_many")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notify: Vec<Target>,
     pub lane: Option<String>,
     #[serde(default)]
     pub origin: Overrides,
@@ -39,6 +47,8 @@ pub struct Submission {
     pub attended: bool,
     #[serde(skip)]
     pub(crate) submitter: Submitter,
+    #[serde(skip)]
+    pub(crate) supplied: Supplied,
 }
 
 /// Values that replace the build file's own.
@@ -68,7 +78,27 @@ impl Submission {
     }
 }
 
+/// The last step of a git URL or path, which is what people call the project.
+pub fn repository_name(url: &str) -> Option<String> {
+    let url = url.trim_end_matches('/').trim_end_matches(".git");
+    let name = url.trim_end_matches('/').rsplit(['/', ':']).next()?;
+    (!name.is_empty()).then(|| name.to_owned())
+}
+
 impl Overrides {
+    /// Whoever names a branch chooses this text, so it is made fit to be pasted anywhere.
+    pub(super) fn inert(&self) -> Self {
+        let inert = |text: &Option<String>| text.as_deref().map(super::supplied::inert);
+        Self {
+            project: inert(&self.project),
+            revision: inert(&self.revision),
+            branch: inert(&self.branch),
+            author: inert(&self.author),
+            tag: inert(&self.tag),
+            ..*self
+        }
+    }
+
     pub(super) fn over(self, written: Origin) -> Origin {
         Origin {
             project: self.project.unwrap_or(written.project),

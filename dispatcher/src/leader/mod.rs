@@ -31,6 +31,7 @@ pub async fn lead(
         tracing::info!("this dispatcher leads");
         let Err(error) = tokio::select! {
             ended = hold(&lead) => ended,
+            ended = crate::notify::send_all(&lead) => ended,
             ended = serve(&lead, &queue) => ended,
             () = stop.cancelled() => {
                 // If this fails, the lock lapses by itself.

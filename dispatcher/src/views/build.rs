@@ -115,7 +115,7 @@ impl RunningUnit {
 }
 
 impl BuildSummary {
-    fn new(build: &Build, tally: &Tally, overview: Option<&Overview>) -> Self {
+    pub(super) fn new(build: &Build, tally: &Tally, overview: Option<&Overview>) -> Self {
         let open = build.ended.is_none();
         let scheduled = overview.and_then(|o| o.builds.iter().find(|b| b.id == build.id));
         let scheduled = scheduled.filter(|_| open);

@@ -3,6 +3,7 @@
 mod build;
 mod fleet;
 mod logs;
+mod result;
 mod rows;
 mod scenario;
 
@@ -13,9 +14,10 @@ use perflane_scheduler::Timestamp;
 pub use build::{BuildList, BuildProgress, BuildSummary, BuildView, RunningUnit};
 pub use fleet::{FleetView, LanesView, WorkerView};
 pub use logs::{LogPage, LogView};
+pub(crate) use result::BuildResult;
 pub use rows::{ArchiveView, CheckView, SetbackView, TaskName, TestRow};
 
 /// RFC 3339, in UTC.
-fn time(at: Timestamp) -> String {
+pub(crate) fn time(at: Timestamp) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_micros(at.0)).to_string()
 }

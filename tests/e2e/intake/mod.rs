@@ -1,6 +1,11 @@
 //! How builds come in and answers go out: tokens, webhooks, callbacks and personal builds.
 
+mod callbacks;
+mod examples;
+mod fakes;
+mod personal;
 mod tokens;
+mod webhooks;
 
 use reqwest::{Client, RequestBuilder};
 use serde_json::Value;

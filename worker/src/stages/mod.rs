@@ -1,6 +1,7 @@
 //! Runs units through the stages, and keeps hosts and set-ups between them.
 
 mod batch;
+mod binary;
 mod dsi_task;
 mod keep;
 mod plain;

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use perflane_dsi::bootstrap::PinnedTask;
+use perflane_dsi::config::escape;
 use perflane_dsi::{Error, Result, TaskOptions};
 use perflane_fleet::artifacts::{ArtifactPath, Digest};
 use perflane_fleet::{bundle, persist};
 use perflane_formats::yaml::{self, RepeatedKeys};
 
-use super::StageRunner;
+use super::{StageRunner, binary};
 use crate::runner::Assignment;
 
 pub(super) struct WorkDir {
@@ -31,15 +32,23 @@ impl WorkDir {
         if let Some(digest) = &unit.inputs.files {
             options.files = ship(runner, digest, &path).await?;
         }
+        let mut runtime = yaml::parse(&unit.inputs.runtime, "runtime.yml", RepeatedKeys::Refuse)?;
+        if let Some(digest) = &unit.inputs.binary {
+            let copy = binary::obtain(&runner.artifacts, &runner.context.cache_dir, digest);
+            let copy = unit.cancel.run_until_cancelled(copy).await;
+            let copy = copy.ok_or_else(Error::cancelled)?;
+            let copy = copy.map_err(Error::infrastructure)?.display().to_string();
+            runtime.insert("mongodb_binary_archive", escape(&copy));
+            options.env.push(("PERFLANE_BINARY".into(), copy));
+        }
         if task.hardware.is_some() {
             let read = || runner.fleet.pinned(&unit.build.id, unit.planned.unit.task);
             let pinned = unit.cancel.run_until_cancelled(persist(read)).await;
             let pinned: PinnedTask = pinned.ok_or_else(Error::cancelled)?.map_err(Error::input)?;
-            let runtime = yaml::parse(&unit.inputs.runtime, "runtime.yml", RepeatedKeys::Refuse)?;
             let only = unit.planned.unit.tests.first().filter(|_| task.split);
             pinned.write(&path, &runtime, only.map(String::as_str))?;
         } else {
-            let written = fs::write(path.join("runtime.yml"), &unit.inputs.runtime);
+            let written = fs::write(path.join("runtime.yml"), runtime.to_yaml());
             written.map_err(|cause| Error::infrastructure(cause).within(path.display()))?;
         }
         Ok(Self { path, options })
