@@ -1,0 +1,15 @@
+//! Tells changes in benchmark results from their noise. Pure and deterministic.
+
+mod changes;
+mod compare;
+mod robust;
+mod student;
+
+pub use changes::{Change, changes};
+pub use compare::{Doubt, Judgement, Sample, Shift, compare};
+pub use robust::median;
+
+/// How far `after` is from `before`, as a part of `before`. None if that is zero.
+pub fn relative(before: f64, after: f64) -> Option<f64> {
+    Some((after - before) / before.abs()).filter(|part| part.is_finite())
+}
