@@ -9,6 +9,7 @@ mod lanes_watch;
 mod leader;
 mod notify;
 mod signature;
+pub mod trends;
 pub mod views;
 
 use perflane_dsi::library::Library;
@@ -27,6 +28,7 @@ pub struct Dispatcher {
     artifacts: Artifacts,
     library: Library,
     hook_secrets: HookSecrets,
+    spans: views::SpanCache,
 }
 
 impl Dispatcher {
@@ -36,6 +38,7 @@ impl Dispatcher {
             artifacts,
             library,
             hook_secrets: HookSecrets::default(),
+            spans: Default::default(),
         }
     }
 

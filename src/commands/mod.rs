@@ -1,6 +1,8 @@
 //! One module per command: its arguments and what it does with them.
 
+mod changes;
 mod check;
+mod compare;
 mod deliveries;
 mod dispatcher;
 mod dsi;
@@ -15,6 +17,7 @@ mod simulate;
 mod status;
 mod steer;
 mod submit;
+mod trends;
 mod worker;
 
 use clap::Subcommand;
@@ -37,6 +40,12 @@ pub(crate) enum Command {
     Cancel(steer::CancelArgs),
     /// Run a build again, as it was recorded
     Retry(submit::RetryArgs),
+    /// Tell whether a build is slower than mainline, a release, another build or another task
+    Compare(compare::Args),
+    /// Show the history of metrics and its changes; triage them, import and export
+    Trends(Box<trends::Args>),
+    /// Find the change points in a CSV or JSON file
+    Changes(changes::Args),
     /// Check a lanes file or a build file
     Check(check::Args),
     /// Take builds in and hand jobs out
@@ -77,6 +86,9 @@ impl Command {
             Self::Fetch(args) => fetch::run(args).await,
             Self::Cancel(args) => steer::cancel(args).await,
             Self::Retry(args) => submit::retry(args).await,
+            Self::Compare(args) => compare::run(args).await,
+            Self::Trends(args) => trends::run(*args).await,
+            Self::Changes(args) => changes::run(&args),
             Self::Check(args) => check::run(&args),
             Self::Dispatcher(args) => dispatcher::run(args).await,
             Self::Worker(args) => worker::run(args).await,

@@ -116,7 +116,7 @@ impl Args {
         };
         let (signals, stop) = (Signals::default(), CancellationToken::new());
         let workers = crew.start(workers, &signals).await?;
-        let leader = perflane_dispatcher::lead(crew.fleet, crew.queue, stop.clone());
+        let leader = perflane_dispatcher::lead(crew.fleet.clone(), crew.queue, stop.clone());
         builds.iter_mut().for_each(|b| b.submission.attended = true);
         let mut leader = tokio::spawn(leader);
         let outcome = tokio::select! {
@@ -125,6 +125,9 @@ impl Args {
         };
         signals.abort();
         workers.join_all().await;
+        if let Err(error) = perflane_dispatcher::trends::record_due(&crew.fleet).await {
+            note(format!("warning: metrics wait to be recorded: {error}"));
+        }
         stop.cancel();
         outcome
     }

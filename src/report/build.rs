@@ -73,7 +73,7 @@ fn tests(tests: &[&TestRow]) -> String {
     table(headings, &rows)
 }
 
-fn number(value: f64) -> String {
+pub(super) fn number(value: f64) -> String {
     match value.abs() {
         1000.0.. => format!("{value:.0}"),
         0.0 | 1.0.. => format!("{value:.2}"),

@@ -6,6 +6,7 @@ mod fleet;
 mod follow;
 mod live;
 mod table;
+mod trends;
 
 use std::path::PathBuf;
 
@@ -15,6 +16,9 @@ use perflane_fleet::records::BuildStatus;
 
 pub(crate) use self::build::describe as describe_build;
 pub(crate) use self::fleet::describe as describe_fleet;
+pub(crate) use self::trends::{
+    describe_changes, describe_comparison, describe_found, describe_series,
+};
 use crate::client::Client;
 use crate::console::{print, print_json};
 use crate::failure::{Exit, Failure, Outcome};
@@ -51,6 +55,9 @@ impl Outputs {
     pub(crate) async fn await_builds(&self, client: &Client, ids: &[String]) -> Outcome {
         let builds = try_join_all(ids.iter().map(|id| follow::follow(client, id))).await?;
         self.deliver(&builds, false)?;
+        for build in builds.iter().filter(|_| !self.json) {
+            trends::compare_patch(client, build).await;
+        }
         Ok(builds.iter().map(exit).max().unwrap_or(Exit::Passed))
     }
 

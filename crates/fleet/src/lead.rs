@@ -19,7 +19,7 @@ use crate::records::{
 };
 use crate::store::Write;
 use crate::stored::encode;
-use crate::{Error, Fleet, Seen, Token, Update, now};
+use crate::{Error, Fleet, LaneTotals, Seen, Token, Update, now};
 
 const ENTRIES_AT_ONCE: usize = 500;
 /// A worker that runs very short units can change its job between the leader's read and write.
@@ -231,6 +231,8 @@ impl Lead {
             }
             let mut update = Update::default();
             self.fleet.learn(&samples, &mut update).await?;
+            let add = |totals: &mut LaneTotals| totals.add_entries(&entries);
+            self.fleet.count(&build.lane, &mut update, add).await?;
             update.write.guard(&key, old.as_ref().map(Seen::text));
             update.write.put(&key, encode(&tally));
             if self.commit(update).await? && entries.len() < ENTRIES_AT_ONCE {
@@ -244,6 +246,9 @@ impl Lead {
         let status = self.absorb(build, tasks).await?.verdict(build);
         let (mut ended, mut update) = (Build::clone(build), Update::default());
         ended.ended = Some(Ending { at: now(), status });
+        let add = |totals: &mut LaneTotals| totals.add_build(&ended);
+        self.fleet.count(&build.lane, &mut update, add).await?;
+        self.fleet.owe_trends(&ended, &mut update).await?;
         update.put_build(Some(build), ended);
         self.fleet.queue_callbacks(&build.id, &mut update).await?;
         let plan = (0..build.units.div_ceil(CHUNK)).map(Part::Plan);

@@ -29,6 +29,8 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod token;
+mod totals;
+pub mod trends;
 
 pub use address::without_password;
 pub use builds::{Accepted, BuildPage, NewBuild, Running};
@@ -42,3 +44,4 @@ pub use presence::{Presence, Renewal};
 pub use retry::{Backoff, persist};
 pub use stored::Seen;
 pub use token::Token;
+pub use totals::{LaneTotals, ScalingTotals};

@@ -136,6 +136,9 @@ pub struct NotifySettings {
     pub credentials: Option<String>,
     /// Where people reach the dispatcher, for links.
     pub dispatcher_url: Option<Url>,
+    /// Who hears of every new regression.
+    #[serde(deserialize_with = "one_or_many")]
+    pub regressions: Vec<Target>,
 }
 
 impl NotifySettings {

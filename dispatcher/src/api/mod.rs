@@ -5,10 +5,13 @@ mod fleet;
 mod guard;
 mod history;
 mod hooks;
+mod metrics;
+mod pages;
 mod problem;
 mod rate;
 mod table;
 mod tokens;
+mod trends;
 
 use std::io;
 
@@ -64,8 +67,29 @@ fn routes(table: Table) -> Table {
         .page("/openapi.json", get(Redirect::to("/api/v1/openapi.json")))
 }
 
+fn trend_routes(table: Table) -> Table {
+    table
+        .api(Need::Follow, routes!(trends::compare))
+        .api(Need::Read, routes!(trends::compare_two))
+        .api(Need::Read, routes!(trends::projects))
+        .api(Need::Read, routes!(trends::list))
+        .api(Need::Read, routes!(trends::series))
+        .api(Need::Read, routes!(trends::changes))
+        .api(Need::Admin, routes!(trends::triage))
+        .api(Need::Admin, routes!(trends::import))
+}
+
+fn page_routes(table: Table) -> Table {
+    let paths = ["/", "/builds", "/builds/{id}", "/trends", "/trends/{id}"];
+    let add = |table: Table, path| table.page(path, get(pages::document));
+    (paths.into_iter().fold(table, add))
+        .page("/assets/{name}", get(pages::asset))
+        .page("/metrics", get(metrics::scrape))
+        .api(Need::Read, routes!(pages::timeline))
+}
+
 fn router(dispatcher: Dispatcher, access: Access) -> Router {
-    routes(Table::new(dispatcher, access))
+    page_routes(trend_routes(routes(Table::new(dispatcher, access))))
         .into_router()
         .fallback(problem::no_route)
         .layer(middleware::map_response(problem::as_json))

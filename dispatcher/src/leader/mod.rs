@@ -29,6 +29,7 @@ pub async fn lead(
     while let Some(lead) = stop.run_until_cancelled(win(&fleet)).await {
         let lead = lead?;
         tracing::info!("this dispatcher leads");
+        let _recording = crate::trends::keep_recording(fleet.clone());
         let Err(error) = tokio::select! {
             ended = hold(&lead) => ended,
             ended = crate::notify::send_all(&lead) => ended,

@@ -6,6 +6,7 @@ mod logs;
 mod result;
 mod rows;
 mod scenario;
+mod timeline;
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -16,6 +17,7 @@ pub use fleet::{FleetView, LanesView, WorkerView};
 pub use logs::{LogPage, LogView};
 pub(crate) use result::BuildResult;
 pub use rows::{ArchiveView, CheckView, SetbackView, TaskName, TestRow};
+pub(crate) use timeline::{SpanCache, Timeline};
 
 /// RFC 3339, in UTC.
 pub(crate) fn time(at: Timestamp) -> String {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use routes::{Facts, Pattern, Route};
 
-use crate::notify::NotifySettings;
+use crate::notify::{NotifySettings, Target};
 
 /// Below this, an ordinary pause of a loaded machine would look like a death.
 const SHORTEST_LOCK_TTL: Duration = Duration::from_millis(500);
@@ -132,6 +132,16 @@ impl LanesFile {
         Ok(lanes)
     }
 
+    fn check_targets(&self, targets: &[Target], at: &Node) -> Result<(), Error> {
+        for target in targets {
+            self.notify.check(target).map_err(|cause| at.error(cause))?;
+            if target.token.is_some() {
+                return Err(at.error("every reader sees this file, so it cannot hold a `token`"));
+            }
+        }
+        Ok(())
+    }
+
     fn check(&self, root: &Node) -> Result<(), Error> {
         let place = |section: &str, key: &str| {
             let section = root.at(section).unwrap_or(root);
@@ -149,15 +159,9 @@ impl LanesFile {
             let at = place(&format!("routes.{index}"), "lane");
             self.lane(&route.lane).map_err(|cause| at.error(cause))?;
             let at = place(&format!("routes.{index}"), "notify");
-            for target in &route.notify {
-                self.notify.check(target).map_err(|cause| at.error(cause))?;
-                if target.token.is_some() {
-                    return Err(
-                        at.error("every reader sees this file, so it cannot hold a `token`")
-                    );
-                }
-            }
+            self.check_targets(&route.notify, at)?;
         }
+        self.check_targets(&self.notify.regressions, place("notify", "regressions"))?;
         let (workers, scaling) = (&self.workers, &self.scaling);
         let rules = [
             (

@@ -1,0 +1,291 @@
+//! The history of metrics. A series has a small head and a log of measurements, which change in
+//! one write, so a writer that has read both knows whether a measurement is already there.
+
+use perflane_formats::perf::Better;
+use perflane_scheduler::{BuildId, Timestamp};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
+
+use crate::keys::{self, Part, escape};
+use crate::notify::Target;
+use crate::records::{Build, Kind};
+use crate::store::Page;
+use crate::stored::{decode, encode};
+use crate::{Error, Fleet, Seen, Update};
+
+/// Indexes.
+const DUE: &str = "trends/due";
+const PROJECTS: &str = "trends/projects";
+
+const MEASUREMENTS_AT_ONCE: usize = 5_000;
+
+fn due_key(id: &BuildId) -> String {
+    format!("{DUE}/{}", escape(&id.0))
+}
+
+fn listeners_key(id: &BuildId) -> String {
+    format!("{}/listeners", due_key(id))
+}
+
+fn head_key(id: &str) -> String {
+    format!("trends/series/{}", escape(id))
+}
+
+fn log_key(id: &str) -> String {
+    format!("{}/measurements", head_key(id))
+}
+
+fn project_key(project: &str, part: &str) -> String {
+    format!("trends/project/{}/{part}", escape(project))
+}
+
+fn revision_key(project: &str, revision: &str) -> String {
+    project_key(project, &format!("revision/{}", escape(revision)))
+}
+
+/// What one series measures.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct SeriesName {
+    pub project: String,
+    pub branch: Option<String>,
+    pub variant: Option<String>,
+    pub task: String,
+    pub test: String,
+    pub metric: String,
+    pub threads: u32,
+}
+
+impl SeriesName {
+    pub fn id(&self) -> String {
+        let place = (&self.project, &self.branch, &self.variant);
+        let parts = (place, &self.task, &self.test, &self.metric, self.threads);
+        hex::encode(&Sha256::digest(encode(&parts))[..8])
+    }
+}
+
+/// What one build or imported file found for one series.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Measurement {
+    /// A series has at most one measurement from a source.
+    pub source: String,
+    pub build: Option<BuildId>,
+    pub revision: Option<String>,
+    pub order: Option<i64>,
+    pub tag: Option<String>,
+    pub at: Timestamp,
+    /// One for each repetition.
+    pub values: Vec<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Series {
+    pub name: SeriesName,
+    pub better: Better,
+    pub measurements: usize,
+    pub points: usize,
+    /// The values of its newest points.
+    pub recent: Vec<f64>,
+    /// Never removed, so that a change is known by its place here.
+    pub changes: Vec<ChangePoint>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangePoint {
+    pub step: Step,
+    /// Newer data does not bear it out. It may come back, with its triage.
+    pub withdrawn: bool,
+    /// The build whose results first showed it.
+    pub found_by: Option<BuildId>,
+    pub triage: Triage,
+}
+
+/// A change of level. A point without a revision goes by the id of its build.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Step {
+    /// The likeliest cause: the first point of the new level.
+    pub revision: String,
+    /// The last point that is surely on the old level.
+    pub last_before: String,
+    /// The first point that is surely on the new level.
+    pub first_after: String,
+    pub before: f64,
+    pub after: f64,
+    /// Or else an improvement.
+    pub regression: bool,
+    /// The series has since gone back to about its old level, or beyond.
+    pub undone: bool,
+}
+
+/// What people have said of a change.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Triage {
+    pub state: TriageState,
+    pub ticket: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TriageState {
+    #[default]
+    Open,
+    Acknowledged,
+    Dismissed,
+}
+
+/// Where a revision stands in its project's history.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RevisionPlace {
+    pub branch: Option<String>,
+    pub order: Option<i64>,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Release {
+    pub tag: String,
+    pub branch: Option<String>,
+    pub at: Timestamp,
+}
+
+impl Update {
+    /// Removes the mark that a build is due. Of several who try, one succeeds.
+    pub fn settle_trends(&mut self, due: &Due) {
+        let key = due_key(&due.build);
+        self.write.guard(&key, Some("")).delete(key);
+        self.write.delete(listeners_key(&due.build));
+        self.write.remove(DUE, &due.member);
+    }
+
+    /// Replaces the head of a series and extends its log, unless it has changed since `old`.
+    pub fn put_series(&mut self, old: Option<&Seen<Series>>, new: &Series, added: &[Measurement]) {
+        let (id, name, write) = (new.name.id(), &new.name, &mut self.write);
+        write.guard(head_key(&id), old.map(Seen::text));
+        write.put(head_key(&id), encode(new));
+        for measurement in added {
+            write.append(log_key(&id), encode(measurement), None);
+        }
+        if old.is_none() {
+            write.insert(PROJECTS, &name.project);
+            write.insert(project_key(&name.project, "branches"), encode(&name.branch));
+            write.insert(project_key(&name.project, "series"), encode(name));
+        }
+        if !new.changes.is_empty() {
+            write.insert(project_key(&name.project, "changed"), &id);
+        }
+    }
+
+    /// Lets a measurement's revision and tag be found without a series.
+    pub fn note_place(&mut self, project: &str, branch: Option<&str>, of: &Measurement) {
+        let (branch, order, at) = (branch.map(str::to_owned), of.order, of.at);
+        if let Some(tag) = of.tag.clone() {
+            let branch = branch.clone();
+            let release = encode(&Release { tag, branch, at });
+            self.write.insert(project_key(project, "releases"), release);
+        }
+        if let Some(revision) = &of.revision {
+            let place = encode(&RevisionPlace { branch, order, at });
+            self.write.put(revision_key(project, revision), place);
+        }
+    }
+}
+
+/// A build that has ended and whose metrics may not be in the history yet.
+pub struct Due {
+    pub build: BuildId,
+    member: String,
+}
+
+impl Fleet {
+    async fn listed<T: DeserializeOwned>(&self, index: String) -> Result<Vec<T>, Error> {
+        let members = self.store().members(&index, Page::ALL).await?;
+        members.iter().map(|text| decode(&index, text)).collect()
+    }
+
+    /// Makes the `update` that ends a build leave a mark, until its metrics are in the history.
+    pub(crate) async fn owe_trends(&self, build: &Build, update: &mut Update) -> Result<(), Error> {
+        if build.origin.kind != Some(Kind::Patch) {
+            update.write.put(due_key(&build.id), "");
+            update.write.insert(DUE, build.index_member());
+            if let Some(targets) = self.text(&keys::part(&build.id, Part::Callbacks)).await? {
+                update.write.put(listeners_key(&build.id), targets);
+            }
+        }
+        Ok(())
+    }
+
+    /// The `notify` targets of a build that is due.
+    pub async fn listeners(&self, id: &BuildId) -> Result<Vec<Target>, Error> {
+        let targets = self.get(&listeners_key(id)).await?;
+        Ok(targets.map(Seen::into_record).unwrap_or_default())
+    }
+
+    /// Oldest first.
+    pub async fn trends_due(&self) -> Result<Vec<Due>, Error> {
+        let members = self.store().members(DUE, Page::ALL).await?;
+        let due = |member: String| {
+            let build = BuildId(member.split_once('-')?.1.to_owned());
+            Some(Due { build, member })
+        };
+        Ok(members.into_iter().filter_map(due).collect())
+    }
+
+    pub async fn trend_projects(&self) -> Result<Vec<String>, Error> {
+        Ok(self.store().members(PROJECTS, Page::ALL).await?)
+    }
+
+    pub async fn trend_branches(&self, project: &str) -> Result<Vec<Option<String>>, Error> {
+        self.listed(project_key(project, "branches")).await
+    }
+
+    pub async fn series_names(&self, project: &str) -> Result<Vec<SeriesName>, Error> {
+        self.listed(project_key(project, "series")).await
+    }
+
+    /// The ids of the series that have ever had a change.
+    pub async fn changed_series(&self, project: &str) -> Result<Vec<String>, Error> {
+        let index = project_key(project, "changed");
+        Ok(self.store().members(&index, Page::ALL).await?)
+    }
+
+    /// Newest first, each tag once.
+    pub async fn releases(&self, project: &str) -> Result<Vec<Release>, Error> {
+        let mut releases: Vec<Release> = self.listed(project_key(project, "releases")).await?;
+        releases.sort_by_key(|release| std::cmp::Reverse(release.at));
+        let mut seen = std::collections::HashSet::new();
+        releases.retain(|release| seen.insert(release.tag.clone()));
+        Ok(releases)
+    }
+
+    pub async fn revision_place(
+        &self,
+        project: &str,
+        revision: &str,
+    ) -> Result<Option<RevisionPlace>, Error> {
+        let place = self.get(&revision_key(project, revision)).await?;
+        Ok(place.map(Seen::into_record))
+    }
+
+    /// The heads of these series, in their order.
+    pub async fn series(&self, ids: &[String]) -> Result<Vec<Option<Seen<Series>>>, Error> {
+        let keys: Vec<_> = ids.iter().map(|id| head_key(id)).collect();
+        self.get_all(&keys).await
+    }
+
+    /// In the order in which they were added.
+    pub async fn measurements(&self, id: &str) -> Result<Vec<Measurement>, Error> {
+        let (key, mut all) = (log_key(id), Vec::new());
+        loop {
+            let after = all.len() as u64;
+            let page = self.store().entries(&key, after, MEASUREMENTS_AT_ONCE);
+            let page = page.await?;
+            for entry in &page {
+                all.push(decode(&key, &entry.value)?);
+            }
+            if page.len() < MEASUREMENTS_AT_ONCE {
+                return Ok(all);
+            }
+        }
+    }
+}

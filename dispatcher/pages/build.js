@@ -1,0 +1,143 @@
+// One build or, if the address names one, the log of one of its tests.
+
+import { address, choose, get, redraw, setting } from "./api.js";
+import { finished, progress, tally } from "./builds.js";
+import { badge, empty, h, link, search, section, some, table, tiles } from "./dom.js";
+import { count, dotted, duration, moment, number, short, signed, taskName } from "./format.js";
+import * as log from "./log.js";
+
+const ORDER = ["failed", "error", "running", "cancelled", "passed", "skipped", "pending"];
+/** Asks for progress without any of the results so far. */
+const BEYOND_ALL = Number.MAX_SAFE_INTEGER;
+const LINES_QUOTED = 12;
+const shown = { failures: 5, checks: 10, running: 10, metrics: 25, tests: 50, archives: 10, setbacks: 5 };
+
+const first = (items, name) => some(items, shown, name, redraw);
+const testName = (test) => (test.repetition > 1 ? `${test.name} #${test.repetition}` : test.name);
+const isBad = (test) => test.status === "failed" || test.status === "error";
+
+export async function load(id, previous) {
+  if (setting("test") !== null) return log.load(id, previous);
+  if (previous?.ended_at) return previous;
+  const { build: summary, running } = await get(["builds", id, "progress"], { after: BEYOND_ALL });
+  const mark = JSON.stringify([summary.counts, summary.ended_at, running.map((unit) => [unit.worker, unit.test])]);
+  const build = mark === previous?.mark ? { ...previous, ...summary } : await get(["builds", id]);
+  const isMeasured = build.tests.some((test) => test.status === "passed" && test.metrics.length);
+  const comparison = build.ended_at && isMeasured ? await get(["builds", id, "comparison"]) : null;
+  return { ...build, running: build.ended_at ? [] : running, mark, comparison };
+}
+
+export const title = (data) => (data.logs ? log.title(data) : `${data.status} · ${data.id}`);
+
+export function view(build) {
+  if (build.logs) return log.view(build);
+  const retried = build.retry_of && [" · retry of ", link(address(["builds", build.retry_of]), build.retry_of)];
+  const origin = dotted(build.project, build.branch, build.revision && short(build.revision), build.tag, build.kind, build.author);
+  const notice = build.cancel_reason ?? (build.waiting && `${build.running.length ? "Some of it waits" : "It waits"}: ${build.waiting}.`);
+  return [
+    h("h1", "Build ", h("span.id", build.id), " ", badge(build.status)),
+    h("p.subtitle", origin, ` · lane ${build.lane} · submitted ${moment(build.accepted_at)}`, retried),
+    notice && h("p.notice", { id: "notice" }, notice),
+    tiles([
+      ["Tests done", `${finished(build).toLocaleString()} of ${build.test_count.toLocaleString()}`],
+      ["Failures", build.counts.failed + build.counts.error + build.failed_checks],
+      ["Time", duration(build.duration_s)],
+      ["Left", build.expected_in_s > 0 && duration(build.expected_in_s)],
+    ]),
+    h("div.progress", progress(build), h("small", tally(build))),
+    [failures, checks, running, metrics, setbacks, artifacts, commands, tests].map((part) => part(build)),
+  ];
+}
+
+function logLink(build, of, test, text) {
+  return link(address(["builds", build.id], { task: taskName(of), test }), text);
+}
+
+function failures(build) {
+  const all = build.tests.filter(isBad);
+  const [tests, more] = first(all, "failures");
+  const quote = (test) => {
+    const end = test.output?.trimEnd().split("\n").slice(-LINES_QUOTED).join("\n");
+    const heading = h("h3", badge(test.status), " ", logLink(build, test, test.name, testName(test)));
+    return h("article", heading, h("small", dotted(taskName(test), test.worker, test.message)), end && log.output(end));
+  };
+  return all.length > 0 && section("failures", count(all.length, "failure"), null, tests.map(quote), more);
+}
+
+function checks(build) {
+  const [checks, more] = first(build.checks, "checks");
+  const quote = (check) => h("article", h("h3", badge("failed"), " ", check.name), h("small", taskName(check)), log.output(check.evidence));
+  return checks.length > 0 && section("checks", "Failed checks", null, checks.map(quote), more);
+}
+
+function running(build) {
+  const [units, more] = first(build.running, "running");
+  const row = (unit) => [
+    unit.test === null ? count(unit.test_count, "test") : logLink(build, unit, unit.test, unit.test),
+    taskName(unit), unit.stage, unit.worker, duration(unit.running_s),
+  ];
+  const headings = ["Test", "Task", "Stage", "Worker", "For>"];
+  return units.length > 0 && section("running", "Running now", null, table(headings, units.map(row)), more);
+}
+
+function metrics({ tests, comparison }) {
+  const plain = (test) => test.metrics.map((metric) => ({ ...test, ...metric, test: testName(test), metric: metric.name }));
+  const unjudged = comparison ? tests.filter((test) => test.status !== "passed") : tests;
+  const [rows, more] = first([...(comparison?.metrics ?? []), ...unjudged.flatMap(plain)], "metrics");
+  const row = (row) => [
+    [row.series ? link(address(["trends", row.series]), row.metric) : row.metric, h("small", `${row.better} is better`)],
+    [row.test, h("small", taskName(row))],
+    row.threads, number(row.value), number(row.baseline), signed(row.percent),
+    row.verdict && [badge(row.verdict), row.reason && h("small", row.reason)],
+  ];
+  const headings = ["Metric", "Test", "Threads>", "Value>", "Baseline>", "Change>", "Verdict"];
+  const against = comparison && h("small", `against ${comparison.against}`);
+  return rows.length > 0 && section("metrics", "Metrics", against, table(headings, rows.map(row)), more);
+}
+
+function tests(build) {
+  const words = (setting("find") ?? "").toLowerCase().split(" ");
+  const fits = (test) => {
+    const text = `${test.name} ${taskName(test)} ${test.status} ${test.worker}`.toLowerCase();
+    return words.every((word) => text.includes(word));
+  };
+  const order = (a, b) => ORDER.indexOf(a.status) - ORDER.indexOf(b.status) || b.duration_s - a.duration_s;
+  const [tests, more] = first(build.tests.filter(fits).sort(order), "tests");
+  const row = (test) => [
+    test.worker ? logLink(build, test, test.name, testName(test)) : testName(test),
+    badge(test.status), taskName(test), test.worker, test.attempts > 1 && test.attempts, duration(test.duration_s),
+  ];
+  const rows = table(["Test", "Status", "Task", "Worker", "Tries>", "Time>"], tests.map(row));
+  const finder = search("Find tests", setting("find"), (find) => choose({ find }));
+  return section("tests", "Tests", finder, tests.length ? rows : empty("No test matches."), more);
+}
+
+function setbacks(build) {
+  const [setbacks, more] = first(build.setbacks, "setbacks");
+  const rows = setbacks.map((setback) => [moment(setback.at), taskName(setback), setback.worker, setback.message]);
+  return rows.length > 0 && section("setbacks", "Attempts that were made again", null, table(["When", "Task", "Worker", "Cause"], rows), more);
+}
+
+function artifacts(build) {
+  const [archives, more] = first(build.archives, "archives");
+  const row = (archive) => [
+    log.download(build.id, archive.artifact, archive.artifact),
+    taskName(archive), archive.test, archive.spoiled && "an attempt that was made again",
+  ];
+  const rows = table(["Work directory", "Task", "Test", "From"], archives.map(row));
+  return archives.length > 0 && section("artifacts", "Artifacts", null, rows, more);
+}
+
+function commands(build) {
+  const quoted = (word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+  const literal = (name) => name.replace(/[*?[\]{}\\]/g, "\\$&");
+  const plain = new Set(build.plain_tasks.map(taskName));
+  const staged = [...build.tests.filter(isBad), ...build.checks, ...build.archives].map(taskName).find((task) => !plain.has(task));
+  const lines = [`export PERFLANE_URL=${location.origin}`, "", "# On the fleet, exactly as it was submitted"];
+  lines.push(`perflane retry ${build.id}${build.status === "failed" ? " --failed" : ""} --wait`);
+  if (staged) {
+    lines.push("", "# On this machine", `perflane fetch ${build.id} work --local --task=${quoted(literal(staged))}`);
+    lines.push("cd work && perflane dsi all");
+  }
+  return section("reproduce", "Run it again", null, h("pre", lines.join("\n")));
+}

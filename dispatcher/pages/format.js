@@ -1,0 +1,39 @@
+// Figures and names, as people read them.
+
+const isKnown = (value) => value !== null && value !== undefined;
+
+export function number(value) {
+  if (!isKnown(value)) return null;
+  const digits = Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
+  return value.toLocaleString(undefined, digits);
+}
+
+export function duration(seconds) {
+  if (!isKnown(seconds)) return null;
+  const whole = Math.round(seconds);
+  if (whole < 10) return `${seconds.toFixed(seconds < 1 ? 2 : 1)}s`;
+  if (whole < 60) return `${whole}s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)}m ${whole % 60}s`;
+  return `${Math.floor(whole / 3600)}h ${Math.floor((whole % 3600) / 60)}m`;
+}
+
+export const share = (fraction) => `${Math.round(100 * fraction)}%`;
+
+export function signed(percent) {
+  return isKnown(percent) ? `${percent < 0 ? "−" : "+"}${Math.abs(percent).toFixed(1)}%` : null;
+}
+
+export function moment(time) {
+  const parts = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
+  return new Date(time).toLocaleString(undefined, parts);
+}
+
+export const count = (amount, thing) => `${amount.toLocaleString()} ${thing}${amount === 1 ? "" : "s"}`;
+
+export const short = (revision) => (/^[0-9a-f]{20,}$/.test(revision) ? revision.slice(0, 10) : revision);
+
+export const taskName = ({ task, variant }) => (variant ? `${variant}/${task}` : task);
+
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+
+export const seriesPlace = (name) => dotted(name.branch, taskName(name), name.test, count(name.threads, "thread"));

@@ -1,0 +1,100 @@
+//! The web pages: one document whose scripts draw whatever its address names.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::views::Timeline;
+use crate::{Dispatcher, Error};
+
+/// Nothing from elsewhere, no inline script or style, and no way to turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+
+const USUAL_PERIOD: Duration = Duration::from_secs(3600);
+const LONGEST_PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
+
+macro_rules! assets {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../pages/", $name)))),*]
+    };
+}
+
+const ASSETS: &[(&str, &str)] = assets![
+    "api.js",
+    "build.js",
+    "builds.js",
+    "changes.js",
+    "chart.js",
+    "dom.js",
+    "fleet.js",
+    "format.js",
+    "icon.svg",
+    "log.js",
+    "main.js",
+    "series.js",
+    "style.css",
+    "timeline.js",
+    "trends.js"
+];
+
+fn file(kind: &'static str, content: &'static str) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, kind),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
+    (headers, content).into_response()
+}
+
+pub(super) async fn document() -> Response {
+    file(
+        "text/html; charset=utf-8",
+        include_str!("../../pages/index.html"),
+    )
+}
+
+pub(super) async fn asset(Path(name): Path<String>) -> Result<Response, Error> {
+    let found = ASSETS.iter().find(|(known, _)| *known == name);
+    let (_, content) = found.ok_or_else(|| Error::not_found("asset", &name))?;
+    let kind = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Ok(file(kind, content))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Window {
+    /// How far to go back: an hour if it is left out, and at most a week.
+    since_s: Option<u64>,
+}
+
+/// Show what each worker has been doing
+#[utoipa::path(
+    get,
+    path = "/api/v1/timeline",
+    operation_id = "show_timeline",
+    params(Window),
+    responses((status = 200, description = "Set-up and tests, by worker", body = Timeline)),
+)]
+pub(super) async fn timeline(
+    State(dispatcher): State<Dispatcher>,
+    Query(window): Query<Window>,
+) -> Result<Json<Timeline>, Error> {
+    let period = window.since_s.map_or(USUAL_PERIOD, Duration::from_secs);
+    dispatcher
+        .timeline(period.min(LONGEST_PERIOD))
+        .await
+        .map(Json)
+}

@@ -1,0 +1,63 @@
+//! Tells of new regressions: one notification for all that a build has brought to light.
+
+use perflane_fleet::notify::Channel;
+use perflane_fleet::records::{Build, Task};
+use perflane_fleet::{Error, Fleet, Update};
+use serde_json::json;
+
+use super::views::ChangeView;
+
+const EVENT: &str = "regression";
+const MOST_LISTED: usize = 100;
+
+pub(super) async fn announce(
+    fleet: &Fleet,
+    build: &Build,
+    news: &[ChangeView],
+    update: &mut Update,
+) -> Result<(), Error> {
+    let Some(first) = news.first() else {
+        return Ok(());
+    };
+    let text = summary(first, news.len() - 1);
+    tracing::info!("{}", text.escape_debug());
+    let lanes = fleet.lanes().await?;
+    let settings = lanes.map(|lanes| lanes.settings.notify.clone());
+    let settings = settings.unwrap_or_default();
+    let page = format!("/trends/{}", first.series);
+    let body = json!({
+        "event": EVENT,
+        "text": text,
+        "project": build.origin.project,
+        "branch": build.origin.branch,
+        "found_by": build.id,
+        "url": settings.dispatcher_url.and_then(|url| url.join(&page).ok()),
+        "count": news.len(),
+        "regressions": &news[..news.len().min(MOST_LISTED)],
+    });
+    let mut targets = settings.regressions;
+    for own in fleet.listeners(&build.id).await? {
+        // The other kinds wait for the build's result and nothing else.
+        if own.kind == Channel::Json && !targets.contains(&own) {
+            targets.push(own);
+        }
+    }
+    for target in &targets {
+        update.notify(target, EVENT, body.clone());
+    }
+    Ok(())
+}
+
+fn summary(change: &ChangeView, others: usize) -> String {
+    let (name, revision) = (&change.name, &change.step.revision);
+    let task = Task::label(&name.task, name.variant.as_deref());
+    let size = change
+        .percent
+        .map_or(String::new(), |p| format!(" {p:+.1}%"));
+    let more = match others {
+        0 => String::new(),
+        _ => format!(", and {others} more"),
+    };
+    let (project, test, metric) = (&name.project, &name.test, &name.metric);
+    format!("regression in {project} at {revision}: {task} {test} {metric}{size}{more}")
+}

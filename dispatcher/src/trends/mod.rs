@@ -1,0 +1,34 @@
+//! The history of metrics, its change points, and comparisons of builds.
+
+mod announce;
+mod baseline;
+mod compare;
+mod detect;
+mod import;
+mod points;
+mod record;
+#[cfg(test)]
+mod tests;
+mod triage;
+mod views;
+
+pub use compare::{Against, Comparison, ComparisonRow, Verdict};
+pub use import::{Import, Imported, ImportedMetric, ImportedRun};
+pub use points::Point;
+pub(crate) use record::keep_recording;
+pub use record::record_due;
+pub use triage::TriageRequest;
+pub use views::{Baseline, ChangeList, ChangeView, ProjectList, Selection, SeriesList, SeriesView};
+
+/// How many series are read at a time, and written in one write.
+const SERIES_AT_ONCE: usize = 32;
+
+/// Does arithmetic where it holds up no other task.
+async fn calculate<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(answer) => answer,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The process is ending.
+        Err(_) => std::future::pending().await,
+    }
+}

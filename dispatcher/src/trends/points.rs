@@ -1,0 +1,81 @@
+//! From measurements as they arrived to one point per revision, in commit order.
+
+use std::collections::HashMap;
+
+use perflane_fleet::trends::Measurement;
+use perflane_scheduler::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::views::time;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Point {
+    /// For a build without a revision, its id.
+    pub revision: String,
+    pub order: Option<i64>,
+    /// When it was first submitted.
+    pub time: String,
+    /// The median of `values`.
+    pub value: f64,
+    /// Every run at this revision.
+    pub values: Vec<f64>,
+    pub builds: Vec<String>,
+    pub tags: Vec<String>,
+    #[serde(skip)]
+    pub(super) at: Timestamp,
+}
+
+/// Sorted by `order`. A revision without one comes after all that were submitted before it.
+pub(super) fn points(mut measurements: Vec<Measurement>) -> Vec<Point> {
+    measurements.sort_by_key(|measurement| measurement.at);
+    let (mut points, mut places) = (Vec::new(), HashMap::new());
+    for measurement in measurements {
+        let revision = measurement.revision.unwrap_or(measurement.source);
+        let place = *places.entry(revision.clone()).or_insert(points.len());
+        if place == points.len() {
+            points.push(Point::new(revision, measurement.at));
+        }
+        let point = &mut points[place];
+        point.order = point.order.or(measurement.order);
+        point.values.extend(measurement.values);
+        point.builds.extend(measurement.build.map(|build| build.0));
+        let tag = measurement.tag.filter(|tag| !point.tags.contains(tag));
+        point.tags.extend(tag);
+    }
+    let mut highest = None;
+    let ranked = |mut point: Point| {
+        highest = highest.max(point.order);
+        point.value = perflane_stats::median(&point.values).unwrap_or_default();
+        (point.order.or(highest), point)
+    };
+    let mut ranked: Vec<_> = points.into_iter().map(ranked).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.into_iter().map(|(_, point)| point).collect()
+}
+
+impl Point {
+    fn new(revision: String, at: Timestamp) -> Self {
+        Self {
+            revision,
+            order: None,
+            time: time(at),
+            value: 0.0,
+            values: Vec::new(),
+            builds: Vec::new(),
+            tags: Vec::new(),
+            at,
+        }
+    }
+}
+
+pub(super) fn values(points: &[Point]) -> Vec<f64> {
+    points.iter().map(|point| point.value).collect()
+}
+
+/// The runs of the points that bear `tag`.
+pub(super) fn tagged(points: &[Point], tag: &str) -> Vec<f64> {
+    let bearing = points.iter().filter(|p| p.tags.iter().any(|t| t == tag));
+    bearing.flat_map(|point| point.values.clone()).collect()
+}

@@ -1,0 +1,128 @@
+//! The history under stress: results out of order, twice over, and from several writers at once.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use perflane_fleet::Fleet;
+use perflane_fleet::store::EmbeddedStore;
+use perflane_fleet::trends::{Measurement, Series, SeriesName, TriageState};
+use perflane_formats::perf::Better;
+use perflane_scheduler::Timestamp;
+
+use super::detect::refresh;
+use super::points::points;
+use super::record::{Addition, add};
+
+fn name() -> SeriesName {
+    SeriesName {
+        project: "p".into(),
+        branch: None,
+        variant: None,
+        task: "task".into(),
+        test: "test".into(),
+        metric: "ops".into(),
+        threads: 1,
+    }
+}
+
+fn measurement(revision: i64, at: u64, value: f64) -> Measurement {
+    Measurement {
+        source: format!("{revision} at {at}"),
+        build: None,
+        revision: Some(format!("r{revision}")),
+        order: Some(revision),
+        tag: None,
+        at: Timestamp(at),
+        values: vec![value],
+    }
+}
+
+fn empty(better: Better) -> Series {
+    Series {
+        name: name(),
+        better,
+        measurements: 0,
+        points: 0,
+        recent: Vec::new(),
+        changes: Vec::new(),
+    }
+}
+
+fn observe(series: &mut Series, revisions: impl Iterator<Item = i64>, value: fn(i64) -> f64) {
+    let measurements = revisions.map(|r| measurement(r, 0, value(r)));
+    refresh(series, &points(measurements.collect()), None);
+}
+
+#[test]
+fn points_are_in_commit_order_with_one_for_each_revision() {
+    let unordered = Measurement {
+        order: None,
+        ..measurement(0, 3, 7.0)
+    };
+    let arrived = [(9, 5, 9.0), (5, 1, 4.0), (2, 2, 2.0), (5, 4, 6.0)];
+    let arrived = arrived.map(|(revision, at, value)| measurement(revision, at, value));
+    let points = points([&arrived[..], &[unordered]].concat());
+    let found: Vec<_> = points.iter().map(|p| (&*p.revision, p.value)).collect();
+    assert_eq!(found, [("r2", 2.0), ("r5", 5.0), ("r0", 7.0), ("r9", 9.0)]);
+}
+
+#[test]
+fn triage_follows_a_change_as_the_revisions_between_are_filled_in() {
+    let (mut series, value) = (empty(Better::Higher), |r| if r < 83 { 100.0 } else { 80.0 });
+    observe(&mut series, (0..200).step_by(20), value);
+    assert_eq!(series.changes[0].step.revision, "r100");
+    series.changes[0].triage.state = TriageState::Dismissed;
+
+    observe(&mut series, 0..200, value);
+
+    let [change] = &series.changes[..] else {
+        panic!("{series:?}")
+    };
+    assert_eq!(
+        (&*change.step.last_before, &*change.step.revision),
+        ("r82", "r83")
+    );
+    assert_eq!(change.triage.state, TriageState::Dismissed);
+}
+
+#[test]
+fn a_rise_in_latency_is_a_regression_until_it_is_undone() {
+    let mut series = empty(Better::Lower);
+    let value = |r| if r / 10 % 2 == 1 { 9.0 } else { 5.0 };
+    let kinds = |series: &Series| -> Vec<_> {
+        let steps = series.changes.iter().map(|change| &change.step);
+        steps.map(|step| (step.regression, step.undone)).collect()
+    };
+    observe(&mut series, 0..20, value);
+    assert_eq!(kinds(&series), [(true, false)]);
+    observe(&mut series, 0..30, value);
+    assert_eq!(kinds(&series), [(true, true), (false, false)]);
+    observe(&mut series, 0..40, value);
+    assert_eq!(kinds(&series), [(true, true), (false, true), (true, false)]);
+}
+
+#[tokio::test]
+async fn a_measurement_counts_once_however_many_writers_bring_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = EmbeddedStore::open(&directory.path().join("store")).unwrap();
+    let fleet = &Fleet::open(Arc::new(store)).await.unwrap();
+    let bring = |number: i64| async move {
+        let (name, better) = (name(), Better::Higher);
+        let measurements = vec![measurement(number % 4, 0, 1.0)];
+        add(
+            fleet,
+            &[Addition {
+                name,
+                better,
+                measurements,
+            }],
+            None,
+        )
+        .await
+    };
+
+    let added = try_join_all((0..12).map(bring)).await.unwrap();
+
+    assert_eq!(added.iter().map(|(_, new)| new).sum::<usize>(), 4);
+    assert_eq!(fleet.measurements(&name().id()).await.unwrap().len(), 4);
+}

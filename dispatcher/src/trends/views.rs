@@ -1,0 +1,254 @@
+//! Series and changes as the API and the commands report them.
+
+use futures::future::try_join_all;
+use perflane_fleet::Seen;
+use perflane_fleet::lanes::Pattern;
+use perflane_fleet::trends::{Series, SeriesName, Step, Triage, TriageState};
+use perflane_formats::perf::Better;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::SERIES_AT_ONCE;
+use super::points::{Point, points, tagged};
+use crate::{Dispatcher, Error};
+
+const USUAL_PAGE: usize = 100;
+const LARGEST_PAGE: usize = 500;
+const RELEASES_SHOWN: usize = 3;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ProjectList {
+    pub projects: Vec<String>,
+}
+
+/// Which series of a project are wanted. `branch` to `metric` are globs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[non_exhaustive]
+pub struct Selection {
+    pub project: String,
+    pub branch: Option<String>,
+    pub variant: Option<String>,
+    pub task: Option<String>,
+    pub test: Option<String>,
+    pub metric: Option<String>,
+    /// Words that must each be in one of the names.
+    pub search: Option<String>,
+    /// Whether each series comes with its points.
+    #[serde(default)]
+    pub points: bool,
+    /// How many series to pass over.
+    #[serde(default)]
+    pub skip: usize,
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SeriesList {
+    pub series: Vec<SeriesView>,
+    /// How many there are on all pages.
+    pub total: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct SeriesView {
+    pub id: String,
+    #[serde(flatten)]
+    pub name: SeriesName,
+    #[schema(value_type = String)]
+    pub better: Better,
+    pub point_count: usize,
+    /// The values of its newest points.
+    pub recent: Vec<f64>,
+    pub changes: Vec<ChangeView>,
+    /// In commit order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub points: Vec<Point>,
+    /// The newest releases; only when one series is asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub baselines: Vec<Baseline>,
+}
+
+/// What a tagged build measured, on whichever branch.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Baseline {
+    pub tag: String,
+    pub value: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ChangeList {
+    pub changes: Vec<ChangeView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ChangeView {
+    pub id: String,
+    pub series: String,
+    #[serde(flatten)]
+    pub name: SeriesName,
+    #[serde(flatten)]
+    pub step: Step,
+    /// From `before` to `after`; none if `before` is zero.
+    pub percent: Option<f64>,
+    #[serde(flatten)]
+    pub triage: Triage,
+}
+
+impl ChangeView {
+    pub(super) fn new(series: &Series, number: usize) -> Self {
+        let (id, change) = (series.name.id(), &series.changes[number]);
+        let size = perflane_stats::relative(change.step.before, change.step.after);
+        Self {
+            id: format!("{id}-{}", number + 1),
+            series: id,
+            name: series.name.clone(),
+            step: change.step.clone(),
+            percent: size.map(|size| 100.0 * size),
+            triage: change.triage.clone(),
+        }
+    }
+
+    /// The id of its series, and its place there.
+    pub(super) fn parse_id(id: &str) -> Option<(&str, usize)> {
+        let (series, number) = id.split_once('-')?;
+        Some((series, number.parse::<usize>().ok()?.checked_sub(1)?))
+    }
+
+    fn all_of(series: &Series) -> impl Iterator<Item = Self> {
+        let standing = (0..series.changes.len()).filter(|n| !series.changes[*n].withdrawn);
+        standing.map(|number| Self::new(series, number))
+    }
+
+    /// Whether it still waits for a person.
+    pub fn is_open_regression(&self) -> bool {
+        self.step.regression && !self.step.undone && self.triage.state == TriageState::Open
+    }
+}
+
+impl SeriesView {
+    fn new(series: Seen<Series>) -> Self {
+        let series = series.into_record();
+        Self {
+            id: series.name.id(),
+            changes: ChangeView::all_of(&series).collect(),
+            name: series.name,
+            better: series.better,
+            point_count: series.points,
+            recent: series.recent,
+            points: Vec::new(),
+            baselines: Vec::new(),
+        }
+    }
+
+    fn set_points(&mut self, points: Vec<Point>) {
+        let place = |c: &ChangeView| points.iter().position(|p| p.revision == c.step.revision);
+        self.changes.sort_by_cached_key(place);
+        self.points = points;
+    }
+}
+
+impl Selection {
+    fn narrow(&self, names: &mut Vec<SeriesName>) -> Result<(), Error> {
+        let globs = [
+            &self.branch,
+            &self.variant,
+            &self.task,
+            &self.test,
+            &self.metric,
+        ];
+        let parse = |glob: &Option<String>| glob.as_deref().map(str::parse::<Pattern>).transpose();
+        let globs: Result<Vec<_>, _> = globs.into_iter().map(parse).collect();
+        let globs = globs.map_err(|cause| Error::Request(cause.to_string()))?;
+        let search = self.search.as_deref().unwrap_or_default().to_lowercase();
+        names.retain(|name| {
+            let [branch, variant] =
+                [&name.branch, &name.variant].map(|n| n.as_deref().unwrap_or(""));
+            let parts = [branch, variant, &name.task, &name.test, &name.metric];
+            let whole = parts.join(" ").to_lowercase();
+            let fits = |(glob, part): (&Option<Pattern>, &str)| {
+                glob.as_ref().is_none_or(|glob| glob.matches(part))
+            };
+            globs.iter().zip(parts).all(fits) && search.split(' ').all(|word| whole.contains(word))
+        });
+        Ok(())
+    }
+}
+
+impl Dispatcher {
+    pub(super) async fn points(&self, series: &str) -> Result<Vec<Point>, Error> {
+        Ok(points(self.fleet.measurements(series).await?))
+    }
+
+    pub(crate) async fn trend_projects(&self) -> Result<ProjectList, Error> {
+        let projects = self.fleet.trend_projects().await?;
+        Ok(ProjectList { projects })
+    }
+
+    pub(crate) async fn series_list(&self, wanted: &Selection) -> Result<SeriesList, Error> {
+        let mut names = self.fleet.series_names(&wanted.project).await?;
+        if names.is_empty() {
+            return Err(Error::not_found(
+                "metric history of project",
+                &wanted.project,
+            ));
+        }
+        wanted.narrow(&mut names)?;
+        names.sort();
+        let limit = wanted.limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE);
+        let page = names.iter().skip(wanted.skip).take(limit);
+        let ids: Vec<_> = page.map(SeriesName::id).collect();
+        let heads = self.fleet.series(&ids).await?.into_iter().flatten();
+        let mut series: Vec<_> = heads.map(SeriesView::new).collect();
+        if wanted.points {
+            for views in series.chunks_mut(SERIES_AT_ONCE) {
+                let points = try_join_all(views.iter().map(|view| self.points(&view.id))).await?;
+                for (view, points) in views.iter_mut().zip(points) {
+                    view.set_points(points);
+                }
+            }
+        }
+        let total = names.len();
+        Ok(SeriesList { series, total })
+    }
+
+    pub(crate) async fn series_view(&self, id: &str) -> Result<SeriesView, Error> {
+        let head = self.fleet.series(&[id.to_owned()]).await?.pop().flatten();
+        let mut view = SeriesView::new(head.ok_or_else(|| Error::not_found("series", id))?);
+        view.set_points(self.points(id).await?);
+        let releases = self.fleet.releases(&view.name.project).await?;
+        for release in releases.into_iter().take(RELEASES_SHOWN) {
+            let (tag, branch) = (release.tag, release.branch);
+            let there = SeriesName {
+                branch,
+                ..view.name.clone()
+            };
+            let runs = match there == view.name {
+                true => tagged(&view.points, &tag),
+                false => tagged(&self.points(&there.id()).await?, &tag),
+            };
+            let baseline = perflane_stats::median(&runs).map(|value| Baseline { tag, value });
+            view.baselines.extend(baseline);
+        }
+        Ok(view)
+    }
+
+    /// The largest first.
+    pub(crate) async fn change_list(&self, project: &str) -> Result<ChangeList, Error> {
+        let ids = self.fleet.changed_series(project).await?;
+        let mut changes = Vec::new();
+        for ids in ids.chunks(LARGEST_PAGE) {
+            let heads = self.fleet.series(ids).await?;
+            changes.extend(heads.iter().flatten().flat_map(|s| ChangeView::all_of(s)));
+        }
+        let size = |change: &ChangeView| change.percent.map_or(f64::INFINITY, f64::abs);
+        changes.sort_by(|a, b| size(b).total_cmp(&size(a)));
+        Ok(ChangeList { changes })
+    }
+}

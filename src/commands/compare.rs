@@ -1,0 +1,61 @@
+//! `perflane compare`: whether a build is slower than its baseline.
+
+use perflane_dispatcher::trends::{Against, Comparison, Verdict};
+use reqwest::Method;
+
+use crate::client::Target;
+use crate::console::{print, print_json};
+use crate::failure::{Exit, Outcome};
+use crate::report::describe_comparison;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The build to judge
+    id: String,
+    /// The build to compare it with [default: mainline at its base revision]
+    #[arg(value_name = "BASELINE", group = "baseline")]
+    other: Option<String>,
+    /// Compare with the release that has this tag
+    #[arg(long, group = "baseline")]
+    tag: Option<String>,
+    /// Compare with mainline at this revision
+    #[arg(long, value_name = "REVISION", group = "baseline")]
+    base: Option<String>,
+    /// The branch that is mainline [default: that of the base revision]
+    #[arg(long)]
+    branch: Option<String>,
+    /// Only this task, as NAME or VARIANT/NAME
+    #[arg(long)]
+    task: Option<String>,
+    /// Compare --task with this task, of the same build or of BASELINE
+    #[arg(long, value_name = "TASK", requires = "task", conflicts_with_all = ["tag", "base"])]
+    against_task: Option<String>,
+    /// List every metric, however many are unchanged
+    #[arg(long)]
+    all: bool,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub(crate) async fn run(args: Args) -> Outcome {
+    let mut against = Against::default();
+    (against.tag, against.base, against.branch) = (args.tag, args.base, args.branch);
+    (against.task, against.against_task) = (args.task, args.against_task);
+    let mut path = vec!["builds", &args.id, "comparison"];
+    path.extend(args.other.as_deref());
+    let client = args.target.connect().await?;
+    let request = client.request(Method::GET, &path).query(&against);
+    let comparison: Comparison = client.json(request).await?;
+    match args.json {
+        true => print_json(&comparison),
+        false => print(describe_comparison(&comparison, args.all)),
+    }
+    let mut verdicts = comparison.metrics.iter().map(|row| row.verdict);
+    Ok(match verdicts.any(|verdict| verdict == Verdict::Slower) {
+        true => Exit::Failed,
+        false => Exit::Passed,
+    })
+}

@@ -1,0 +1,49 @@
+//! The history as CSV, a row for each point.
+
+use std::io;
+
+use perflane_dispatcher::trends::SeriesView;
+use perflane_formats::perf::Better;
+
+const HEADINGS: [&str; 12] = [
+    "project", "branch", "variant", "task", "test", "metric", "threads", "better", "revision",
+    "order", "time", "value",
+];
+
+/// A spreadsheet would run text that looks like a formula.
+fn text(text: &str) -> String {
+    match text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        true => format!("'{text}"),
+        false => text.to_owned(),
+    }
+}
+
+pub(super) fn csv(series: &[SeriesView]) -> io::Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(HEADINGS)?;
+    for series in series {
+        let name = &series.name;
+        let better = match series.better {
+            Better::Higher => "higher",
+            Better::Lower => "lower",
+        };
+        for point in &series.points {
+            writer.write_record([
+                text(&name.project),
+                text(name.branch.as_deref().unwrap_or_default()),
+                text(name.variant.as_deref().unwrap_or_default()),
+                text(&name.task),
+                text(&name.test),
+                text(&name.metric),
+                name.threads.to_string(),
+                better.to_owned(),
+                text(&point.revision),
+                point.order.map(|n| n.to_string()).unwrap_or_default(),
+                point.time.clone(),
+                point.value.to_string(),
+            ])?;
+        }
+    }
+    writer.flush()?;
+    Ok(String::from_utf8_lossy(writer.get_ref()).into_owned())
+}

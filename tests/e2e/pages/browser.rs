@@ -1,0 +1,134 @@
+//! Headless Chromium, driven through ChromeDriver's WebDriver protocol.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, geteuid};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::rig::{Process, Rig};
+use crate::support::{eventually, installed};
+
+/// WebDriver's codes for keys.
+pub(super) const ENTER: &str = "\u{e007}";
+pub(super) const LEFT: &str = "\u{e012}";
+
+pub(super) struct Browser {
+    driver: Process,
+    session: String,
+    http: reqwest::Client,
+    runtime: Runtime,
+}
+
+impl Browser {
+    pub(super) fn start(rig: &Rig) -> Option<Self> {
+        let Some((chromium, driver)) = installed("chromium").zip(installed("chromedriver")) else {
+            eprintln!("for the browser tests: apt-get install chromium chromium-driver");
+            return None;
+        };
+        let mut command = Command::new(driver);
+        let driver = rig.spawn_command(command.arg("--port=0").process_group(0));
+        let port = eventually("ChromeDriver listens", || {
+            let output = driver.output();
+            let (_, rest) = output.split_once("successfully on port ")?;
+            Some(rest.split_once('.')?.0.to_owned())
+        });
+        let profile = format!("--user-data-dir={}", rig.path("profile").display());
+        let mut flags = vec![
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--disable-dev-shm-usage",
+            "--no-first-run",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            &profile,
+        ];
+        // Chromium refuses to start as root with its sandbox.
+        flags.extend(geteuid().is_root().then_some("--no-sandbox"));
+        let mut browser = Self {
+            driver,
+            session: format!("http://127.0.0.1:{port}/session"),
+            http: reqwest::Client::builder().no_proxy().build().unwrap(),
+            runtime: Runtime::new().unwrap(),
+        };
+        let wanted = json!({
+            "goog:chromeOptions": {"binary": chromium, "args": flags},
+            "goog:loggingPrefs": {"browser": "SEVERE"},
+        });
+        let session = browser.send("", json!({"capabilities": {"alwaysMatch": wanted}}));
+        browser.session += &format!("/{}", session.unwrap()["sessionId"].as_str().unwrap());
+        Some(browser)
+    }
+
+    fn send(&self, path: &str, body: Value) -> Result<Value, Value> {
+        self.runtime.block_on(async {
+            let request = self.http.post(format!("{}{path}", self.session));
+            let response = request.json(&body).send().await.unwrap();
+            let is_done = response.status().is_success();
+            let value = response.json::<Value>().await.unwrap()["value"].take();
+            if is_done { Ok(value) } else { Err(value) }
+        })
+    }
+
+    pub(super) fn open(&self, url: &str) {
+        self.send("/url", json!({"url": url})).unwrap();
+    }
+
+    pub(super) fn evaluate(&self, expression: &str) -> Value {
+        let script = json!({"script": format!("return {expression}"), "args": []});
+        self.send("/execute/sync", script).unwrap_or_default()
+    }
+
+    /// Acts on an element once it is there. A live page may replace it at any moment.
+    fn act(&self, xpath: &str, action: &str, body: Value) {
+        eventually(&format!("{xpath} is on the page"), || {
+            let found = self.send("/element", json!({"using": "xpath", "value": xpath}));
+            let found = found.ok()?;
+            let element = found.as_object()?.values().next()?.as_str()?;
+            self.send(&format!("/element/{element}/{action}"), body.clone())
+                .ok()
+        });
+    }
+
+    pub(super) fn click(&self, xpath: &str) {
+        self.act(xpath, "click", json!({}));
+    }
+
+    pub(super) fn press(&self, xpath: &str, keys: &str) {
+        self.act(xpath, "value", json!({"text": keys}));
+    }
+
+    /// The text of the page, once it has `words`.
+    pub(super) fn await_text(&self, words: &str) -> String {
+        eventually(&format!("the page says `{words}`"), || {
+            let text = self.evaluate("document.body.innerText");
+            Some(text.as_str()?.to_owned()).filter(|text| text.contains(words))
+        })
+    }
+
+    pub(super) fn set_width(&self, width: u32) {
+        let screen =
+            json!({"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": false});
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen});
+        self.send("/goog/cdp/execute", command).unwrap();
+    }
+
+    /// Exceptions, failed requests and breaches of the content security policy.
+    pub(super) fn errors(&self) -> Value {
+        self.send("/se/log", json!({"type": "browser"})).unwrap()
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- page\n{}", self.evaluate("document.body.innerText"));
+        }
+        let _ = killpg(Pid::from_raw(self.driver.pid() as i32), Signal::SIGKILL);
+    }
+}
