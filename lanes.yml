@@ -57,3 +57,7 @@ workers:
   attempts: 3
   # Whether a worker may keep its hosts for the next task. The database is always set up afresh.
   reuse_hosts: true
+
+# Who starts workers: nobody (`none`), the dispatcher on its own machine (`process`), or an EC2
+# Auto Scaling group (`asg`). docs/scaling.md has every key.
+# scaling: {provider: process, min_workers: 0, max_workers: 4}

@@ -29,6 +29,31 @@ infrastructure_provisioning:
     tags:
       owner: perflane
       expire-on-delta: 2  # hours
+  ec2:
+    subnet: null  # an existing one; without it each cluster gets a VPC of its own
+    security_groups: []  # existing ones; without them each cluster gets its own
+    vpc_cidr: 10.2.0.0/16
+    subnet_cidr: 10.2.0.0/24
+    ssh_from: [0.0.0.0/0]
+    public_ip: true
+    connect_to: public  # or private
+    host_keys: console  # or known_hosts
+    tenancy: dedicated
+    placement_group: true
+    tune: true
+    root_size: 16
+    capacity_wait_ms: 600000
+    ready_wait_ms: 900000
+    # For a kind of host that `tfvars` counts and does not describe.
+    instance_type: c3.8xlarge
+    configsvr_instance_type: m5.xlarge
+    ebs_size: 100
+    ebs_iops: 240
+    # What `tfvars.image` may name. The newest image that fits the instance type is used.
+    images:
+      amazon2: {owner: amazon, name: "amzn2-ami-hvm-2.0.*-gp2"}
+      amazon2023: {owner: amazon, name: "al2023-ami-2023.*"}
+      ubuntu2404: {owner: "099720109477", name: "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-*"}
   tune: false  # whether static hosts may be changed
   ssh:
     user: ${infrastructure_provisioning.tfvars.ssh_user}

@@ -1,5 +1,6 @@
 //! Wires workers to a fleet: one that is the whole process, or several beside a dispatcher.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,15 @@ pub(crate) struct Crew {
 }
 
 impl Equipment {
+    /// The flags that give a worker process the same.
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = &OsStr> {
+        let flags = [("--hosts", &self.hosts), ("--secrets", &self.secrets)].into_iter();
+        flags.flat_map(|(flag, file)| {
+            file.iter()
+                .flat_map(move |file| [OsStr::new(flag), file.as_os_str()])
+        })
+    }
+
     /// Finds a broken file now, rather than in the first job of each build.
     pub(crate) fn check(&self, workers: usize, settings: &Settings) -> Result<(), Failure> {
         if workers > 1 && self.hosts.is_some() {
@@ -64,6 +74,7 @@ impl Crew {
         let mut context = Context::new(record.id.as_str(), state.join("cache"), library);
         context.hosts_file.clone_from(&self.equipment.hosts);
         context.secrets_file.clone_from(&self.equipment.secrets);
+        context.cloud = crate::cloud::provider(self.settings.namespace(), Some(&self.fleet));
         let (artifacts, work) = (
             self.settings.artifacts(&self.fleet).await?,
             state.join("work"),

@@ -4,6 +4,7 @@ mod address;
 mod blame;
 mod checkout;
 mod client;
+mod cloud;
 mod commands;
 mod console;
 mod crew;
@@ -11,6 +12,7 @@ mod failure;
 mod interrupts;
 mod library;
 mod report;
+mod scaling;
 mod settings;
 mod submitting;
 

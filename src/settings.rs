@@ -14,6 +14,7 @@ use perflane_fleet::store::{EmbeddedStore, RedisStore, StoreError};
 
 use crate::failure::Failure;
 
+pub(crate) const DEFAULT_NAMESPACE: &str = "perflane";
 const LANES_FILE: &str = "lanes.yml";
 const BUILT_IN_LANES: &str = include_str!("../lanes.yml");
 
@@ -76,9 +77,27 @@ impl Settings {
         }
     }
 
+    /// The variables that give another process these settings. Unlike flags, `ps` does not show them.
+    pub(crate) fn environment(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        [
+            ("PERFLANE_STATE", &self.state),
+            ("PERFLANE_AMQP_URL", &self.amqp_url),
+            ("PERFLANE_REDIS_URL", &self.redis_url),
+            ("PERFLANE_NAMESPACE", &self.namespace),
+            ("PERFLANE_ARTIFACTS", &self.artifacts),
+            ("PERFLANE_CONFIGURATIONS", &self.configurations),
+        ]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value.as_deref()?)))
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        given(&self.namespace).unwrap_or(DEFAULT_NAMESPACE)
+    }
+
     /// None for the embedded state.
     pub(crate) fn servers(&self) -> Result<Option<Servers<'_>>, Failure> {
-        let namespace = given(&self.namespace).unwrap_or("perflane");
+        let namespace = self.namespace();
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
         if namespace.len() > 100 || !namespace.chars().all(plain) || namespace == "amq" {
             return Err(Failure::bad_input(format!(

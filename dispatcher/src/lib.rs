@@ -8,6 +8,7 @@ pub mod intake;
 mod lanes_watch;
 mod leader;
 mod notify;
+mod scaling;
 mod signature;
 pub mod trends;
 pub mod views;
@@ -19,7 +20,8 @@ use perflane_fleet::artifacts::Artifacts;
 pub use error::Error;
 pub use hooks::HookSecrets;
 pub use lanes_watch::{read_lanes, watch_lanes};
-pub use leader::lead;
+pub use leader::{Duties, Patrol, lead, lead_with};
+pub use scaling::Launchers;
 
 /// What every dispatcher can do, leader or not: take builds in and answer for them.
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use perflane_dispatcher::api::{self, Access, Tokens};
-use perflane_dispatcher::{HookSecrets, lead, watch_lanes};
+use perflane_dispatcher::{Duties, HookSecrets, lead_with, watch_lanes};
 use perflane_fleet::Fleet;
 use perflane_worker::Signals;
 use tokio::net::{TcpListener, lookup_host};
@@ -15,6 +15,7 @@ use crate::address::{Address, Holder};
 use crate::crew::{Crew, Equipment};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::interrupts::Interrupts;
+use crate::scaling::LocalWorkers;
 use crate::settings::{self, Settings, given};
 
 /// How long requests under way get to finish.
@@ -60,6 +61,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let file = settings::lanes_file(args.lanes.as_deref());
     let lanes = settings::lanes(file)?;
     args.equipment.check(args.workers, &args.settings)?;
+    crate::cloud::check_scaling(&lanes.settings.scaling)?;
     let access = match given(&args.tokens) {
         Some(file) => Access::Tokens(Tokens::read(Path::new(file))?),
         None => Access::Loopback,
@@ -91,15 +93,20 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let workers = crew.start(args.workers, &signals).await?;
     let _address = announce(&listener, &crew)?;
     let api = tokio::spawn(api::serve(listener, dispatcher, access, stop.clone()));
+    let scaled = LocalWorkers::new(crew.clone(), signals.clone());
+    let mut duties = Duties::default();
+    duties.launchers = Some(scaled.launchers());
+    duties.reaper = crate::cloud::patrol(crew.settings.namespace(), fleet);
     let leader = async {
-        let led = tokio::spawn(lead(fleet.clone(), crew.queue.clone(), stop.clone())).await;
+        let lead = lead_with(fleet.clone(), crew.queue.clone(), duties, stop.clone());
+        let led = tokio::spawn(lead).await;
         signals.drain();
         led
     };
     // The leader stays until this process's own workers have had their last results counted.
     let wind_down = async {
         signals.stopping().await;
-        workers.join_all().await;
+        tokio::join!(workers.join_all(), scaled.ended());
         stop.cancel();
         let _ = tokio::time::timeout(LAST_ANSWERS_WITHIN, api).await;
     };

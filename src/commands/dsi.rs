@@ -15,6 +15,7 @@ use serde_json::json;
 use crate::console::{note, print, print_json, seconds};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::interrupts::Interrupts;
+use crate::settings::{DEFAULT_NAMESPACE, given};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -142,6 +143,9 @@ impl Args {
         let mut context = Context::new(owner, state.join("cache"), library);
         context.secrets_file.clone_from(&self.secrets);
         context.hosts_file.clone_from(&self.hosts);
+        let namespace = std::env::var("PERFLANE_NAMESPACE").ok();
+        let namespace = given(&namespace).unwrap_or(DEFAULT_NAMESPACE);
+        context.cloud = crate::cloud::provider(namespace, None);
         context.progress = Arc::new(show_progress);
         Ok(context)
     }

@@ -11,6 +11,7 @@ mod history;
 mod lanes;
 mod load;
 mod logs;
+mod reap;
 mod run;
 mod scenario;
 mod simulate;
@@ -56,6 +57,8 @@ pub(crate) enum Command {
     Drain(steer::DrainArgs),
     /// Show what became of recent webhooks and callbacks
     Deliveries(deliveries::Args),
+    /// Remove this fleet's EC2 clusters whose owner is gone or whose time is up
+    Reap(reap::Args),
     /// Show or replace the lanes of a running fleet
     #[command(subcommand)]
     Lanes(lanes::Action),
@@ -94,6 +97,7 @@ impl Command {
             Self::Worker(args) => worker::run(args).await,
             Self::Drain(args) => steer::drain(args).await,
             Self::Deliveries(args) => deliveries::run(args).await,
+            Self::Reap(args) => reap::run(args).await,
             Self::Lanes(action) => lanes::run(action).await,
             Self::History(action) => history::run(action).await,
             Self::Scenario(args) => scenario::run(args).await,

@@ -20,6 +20,12 @@ pub(crate) struct Args {
     /// Stay when idle
     #[arg(long)]
     permanent: bool,
+    /// The scaling provider's name for this machine, which is stopped once the worker has left
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
+    /// Take that name from EC2's metadata service, and hand work back on a spot notice
+    #[arg(long, conflicts_with = "machine")]
+    on_ec2: bool,
     #[command(flatten)]
     equipment: Equipment,
     #[command(flatten)]
@@ -46,6 +52,10 @@ pub(crate) async fn run(args: Args) -> Outcome {
     };
     let signals = Signals::default();
     Interrupts::catch()?.pass_to(signals.clone());
+    let machine = match args.on_ec2 {
+        true => Some(crate::cloud::watch_instance(signals.clone()).await?),
+        false => args.machine,
+    };
     tokio::select! {
         ready = await_lanes(&crew.fleet) => ready?,
         () = signals.stopping() => return Ok(Exit::Passed),
@@ -53,7 +63,8 @@ pub(crate) async fn run(args: Args) -> Outcome {
             return Ok(Exit::Passed);
         }
     }
-    let worker = crew.worker(args.only, args.permanent, signals).await?;
+    let mut worker = crew.worker(args.only, args.permanent, signals).await?;
+    worker.record.machine = machine;
     match worker.run().await? {
         Departure::Idle => tracing::info!("left the fleet, as there is nothing to do"),
         Departure::Drained => tracing::info!("left the fleet on request"),

@@ -36,6 +36,11 @@ pub(crate) struct Sshd {
 impl Sshd {
     /// Serves up to 16 hosts. Says that the test is skipped if sshd cannot run here.
     pub(crate) fn start(hosts: usize) -> Option<Self> {
+        Self::start_at(200..200 + hosts)
+    }
+
+    /// The same for hosts whose addresses end in the given numbers.
+    pub(crate) fn start_at(hosts: impl Iterator<Item = usize>) -> Option<Self> {
         let path = std::env::var_os("PATH").unwrap_or_default();
         let mut programs = std::env::split_paths(&path).map(|dir| dir.join("sshd"));
         let Some(program) = programs.find(|program| program.is_file()) else {
@@ -66,9 +71,7 @@ impl Sshd {
         let claim = TcpListener::bind("127.0.0.78:0").unwrap();
         let port = claim.local_addr().unwrap().port();
         let [high, low] = port.to_be_bytes();
-        let addresses: Vec<_> = (0..hosts)
-            .map(|n| format!("127.{high}.{low}.{}", 200 + n))
-            .collect();
+        let addresses: Vec<_> = hosts.map(|n| format!("127.{high}.{low}.{n}")).collect();
         configure(dir.path(), &addresses, port);
 
         let mut command = Command::new(if root {

@@ -80,6 +80,10 @@ impl Signals {
         self.drain.cancelled().await;
     }
 
+    pub async fn aborted(&self) {
+        self.abort.cancelled().await;
+    }
+
     /// Waits for the store, which may be away for any time, but not for long after an abort.
     pub(crate) async fn patiently<T>(
         &self,

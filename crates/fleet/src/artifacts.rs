@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
@@ -122,7 +122,13 @@ impl Artifacts {
 
     fn on_s3(place: &str) -> io::Result<Self> {
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-        let s3 = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        let mut s3 = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        // Whoever names an http endpoint means it, as the AWS SDKs assume too.
+        let endpoints = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
+        let endpoint = endpoints.iter().find_map(|key| s3.get_config_value(key));
+        if endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")) {
+            s3 = s3.with_allow_http(true);
+        }
         Ok(Self {
             objects: Arc::new(PrefixStore::new(s3.build()?, prefix)),
             location: format!("s3://{place}"),

@@ -5,6 +5,7 @@ use perflane_scheduler::{BuildId, JobId, WorkerId};
 pub(crate) const FORMAT: &str = "format";
 pub(crate) const LANES: &str = "lanes";
 pub(crate) const ARTIFACTS: &str = "artifacts";
+pub(crate) const IDENTITY: &str = "identity";
 pub(crate) const LEADER: &str = "leader";
 pub(crate) const OVERVIEW: &str = "overview";
 
@@ -17,6 +18,9 @@ pub(crate) const BUILDS: &str = "builds";
 pub(crate) const OPEN_BUILDS: &str = "builds/open";
 pub(crate) const OUTBOX: &str = "outbox";
 pub(crate) const WORKERS: &str = "workers";
+pub(crate) const MACHINES: &str = "machines";
+pub(crate) const CLUSTERS: &str = "clusters";
+pub(crate) const REGIONS: &str = "regions";
 
 /// Units and plans are stored in pieces of this many, so that a worker reads only what it runs.
 pub(crate) const CHUNK: u32 = 256;
@@ -86,6 +90,18 @@ pub(crate) fn worker_lock(id: &WorkerId) -> String {
 
 pub(crate) fn drain(id: &WorkerId) -> String {
     format!("{}/drain", worker(id))
+}
+
+pub(crate) fn machine(name: &str) -> String {
+    format!("machine/{}", escape(name))
+}
+
+pub(crate) fn condemned(name: &str) -> String {
+    format!("{}/condemned", machine(name))
+}
+
+pub(crate) fn cluster(id: &str) -> String {
+    format!("cluster/{}", escape(id))
 }
 
 /// Makes any text one segment of a key, so that no name can pose as another record.

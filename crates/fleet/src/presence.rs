@@ -55,7 +55,11 @@ impl Presence {
         let mut update = Update::default();
         self.lock.take(&mut update.write, ttl);
         update.put_worker(&record);
-        // Only an earlier try of ours, whose reply was lost, can have taken it meanwhile.
+        if let Some(machine) = &record.machine {
+            update.sign_machine(machine, &self.id);
+        }
+        // This fails if an earlier try of ours took the lock and its reply was lost, or if the
+        // machine is about to be stopped.
         self.fleet.commit(update).await?;
         Ok(Renewal::Retaken)
     }

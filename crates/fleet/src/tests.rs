@@ -1,5 +1,7 @@
 //! The rules that workers and the leader share, played step by step on one store.
 
+mod scaling;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;

@@ -134,8 +134,9 @@ impl Dispatcher {
         };
         let history = TaskHistory::of(&origin.project, task);
         let estimates = self.fleet.estimate_tests(&history, tests).await?;
-        // A pool that scales from nothing has no workers to count yet.
-        let workers = self.fleet.workers().await?.len().max(1);
+        let scaling = &self.lanes().await?.settings.scaling;
+        let workers = self.fleet.workers().await?.len();
+        let workers = workers.max(scaling.workers_at_hand() as usize);
         let batches = perflane_scheduler::batch(&estimates, target, workers);
         let names = |batch: Vec<usize>| batch.into_iter().map(|i| tests[i].clone()).collect();
         Ok(batches.into_iter().map(names).collect())

@@ -9,6 +9,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use perflane_fleet::lanes::WorkerSettings;
 use perflane_fleet::queue::Queue;
 use perflane_fleet::{Backoff, Error, Fleet, Lead, persist};
@@ -16,14 +17,46 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::term::Term;
+use crate::scaling::{Launchers, Scaler};
 
 const STAND_EVERY: Duration = Duration::from_millis(500);
 const RESIGN_WITHIN: Duration = Duration::from_secs(2);
+
+/// What a leader does besides scheduling.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Duties {
+    /// Without them the pool is not scaled.
+    pub launchers: Option<Launchers>,
+    /// Runs for as long as each term lasts.
+    pub reaper: Option<Patrol>,
+}
+
+pub type Patrol = Arc<dyn Fn() -> BoxFuture<'static, Infallible> + Send + Sync>;
+
+impl Duties {
+    async fn reap(&self) -> Infallible {
+        match &self.reaper {
+            Some(reaper) => reaper().await,
+            None => std::future::pending().await,
+        }
+    }
+}
 
 /// Leads whenever no other dispatcher does, until `stop`.
 pub async fn lead(
     fleet: Fleet,
     queue: Arc<dyn Queue>,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    lead_with(fleet, queue, Duties::default(), stop).await
+}
+
+/// Like [`lead`], and sees to `duties` while it leads.
+pub async fn lead_with(
+    fleet: Fleet,
+    queue: Arc<dyn Queue>,
+    duties: Duties,
     stop: CancellationToken,
 ) -> Result<(), Error> {
     while let Some(lead) = stop.run_until_cancelled(win(&fleet)).await {
@@ -33,7 +66,8 @@ pub async fn lead(
         let Err(error) = tokio::select! {
             ended = hold(&lead) => ended,
             ended = crate::notify::send_all(&lead) => ended,
-            ended = serve(&lead, &queue) => ended,
+            ended = serve(&lead, &queue, &duties) => ended,
+            never = duties.reap() => Ok(never),
             () = stop.cancelled() => {
                 // If this fails, the lock lapses by itself.
                 let _ = timeout(RESIGN_WITHIN, lead.resign()).await;
@@ -75,11 +109,12 @@ async fn hold(lead: &Lead) -> Result<Infallible, Error> {
 }
 
 /// After any failure nothing in memory is trusted: the term goes on from the stored records.
-async fn serve(lead: &Lead, queue: &Arc<dyn Queue>) -> Result<Infallible, Error> {
+async fn serve(lead: &Lead, queue: &Arc<dyn Queue>, duties: &Duties) -> Result<Infallible, Error> {
     let mut backoff = Backoff::default();
     loop {
         let term = persist(|| Term::rebuild(lead.clone(), Arc::clone(queue))).await?;
-        let Err(error) = term.run().await;
+        let scaler = Scaler::new(lead.clone(), duties.launchers.clone());
+        let Err(error) = term.run(scaler).await;
         if matches!(error, Error::Deposed) {
             return Err(error);
         }

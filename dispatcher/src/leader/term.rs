@@ -16,6 +16,7 @@ use perflane_scheduler::{Action, BuildId, Group};
 use super::chores::Clocks;
 use super::mirror::Mirror;
 use super::tickets::Tickets;
+use crate::scaling::Scaler;
 
 /// The scheduler also acts on time alone, such as when a unit overruns its estimate.
 const TICK: Duration = Duration::from_millis(100);
@@ -45,13 +46,17 @@ impl Term {
         })
     }
 
-    pub(super) async fn run(mut self) -> Result<Infallible, Error> {
+    pub(super) async fn run(mut self, mut scaler: Scaler) -> Result<Infallible, Error> {
         let mut patience = Duration::ZERO;
         loop {
             for change in self.feed.next(patience).await? {
                 match &change {
                     Change::Job(job) => self.tickets.track(job),
                     Change::JobGone(id) => self.tickets.forget(id),
+                    Change::Worker(worker) => {
+                        scaler.note(worker, !self.mirror.workers.contains(&worker.id));
+                    }
+                    Change::WorkerGone(_) => scaler.look_again(),
                     _ => {}
                 }
                 self.clocks.note_change();
@@ -59,6 +64,9 @@ impl Term {
             }
             let actions = self.mirror.scheduler.decide(now());
             self.perform(actions).await?;
+            if let Some(lanes) = &self.mirror.lanes {
+                scaler.adjust(&lanes.settings.scaling, &self.mirror.scheduler);
+            }
             self.do_chores().await?;
             patience = match self.mirror.builds.is_empty() {
                 true => IDLE_TICK,

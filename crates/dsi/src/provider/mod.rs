@@ -1,6 +1,7 @@
 //! Where hosts come from.
 
 mod existing;
+mod launched;
 pub(crate) mod local;
 
 use std::collections::BTreeMap;
@@ -10,6 +11,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 pub use self::existing::check_hosts_file;
+pub use self::launched::Access;
 use crate::config::Config;
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -17,7 +19,7 @@ use crate::host::Host;
 use crate::process::FamilyId;
 
 /// The kinds of instance that `tfvars` counts, and the group that each joins.
-const KINDS: [(&str, &str); 6] = [
+pub const KINDS: [(&str, &str); 6] = [
     ("workload", "workload_client"),
     ("mongod_seeded_ebs", "mongod"),
     ("mongod", "mongod"),

@@ -100,6 +100,16 @@ impl Default for Scaling {
 }
 
 impl Scaling {
+    /// How many workers a build can count on within seconds, however few there are now. A machine
+    /// that must boot comes too late to be worth cutting batches shorter for.
+    pub fn workers_at_hand(&self) -> u32 {
+        match self.provider {
+            Provider::None => 0,
+            Provider::Process => self.max_workers,
+            Provider::Asg => self.min_workers,
+        }
+    }
+
     /// Without a provider the pool is whatever workers someone has started.
     pub fn sizing(&self) -> Sizing {
         let scaled = |workers| match self.provider {

@@ -12,6 +12,9 @@ pub struct Worker {
     /// The lanes it serves, if not all.
     pub only: Option<Vec<LaneName>>,
     pub permanent: bool,
+    /// The scaling provider's name for where it runs, if a provider started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     pub warm: Option<ClusterKey>,
     pub activity: Activity,
 }
@@ -38,6 +41,7 @@ impl Worker {
             started_at: crate::now(),
             only,
             permanent,
+            machine: None,
             warm: None,
             activity: Activity::Idle,
         }

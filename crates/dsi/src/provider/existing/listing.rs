@@ -16,7 +16,7 @@ pub(super) const MODULE: &str = "infrastructure_provisioning";
 /// What `ssh` tries when it is given no key.
 const USUAL_KEYS: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
 
-pub(super) struct Listing {
+pub(crate) struct Listing {
     pub(super) groups: BTreeMap<String, Vec<Entry>>,
     pub(super) tune: bool,
     ssh: Ssh,
@@ -59,7 +59,7 @@ pub(super) struct Entry {
 }
 
 impl Listing {
-    pub(super) fn read(config: &Config, hosts_file: Option<&Path>) -> Result<Self> {
+    pub(crate) fn read(config: &Config, hosts_file: Option<&Path>) -> Result<Self> {
         let mut ssh = config.get(&format!("{MODULE}.ssh"))?;
         let Some(path) = hosts_file else {
             return Ok(Self {
@@ -88,7 +88,7 @@ impl Listing {
     }
 
     /// The login for the host at `index` of `group`, which need not be listed.
-    pub(super) fn login(&self, group: &str, index: usize, address: &str) -> Result<Login> {
+    pub(crate) fn login(&self, group: &str, index: usize, address: &str) -> Result<Login> {
         let listed = self
             .groups
             .get(group)

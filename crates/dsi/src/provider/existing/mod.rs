@@ -1,6 +1,6 @@
 //! The `static` provider: machines that exist already, reached over SSH.
 
-mod listing;
+pub(super) mod listing;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
