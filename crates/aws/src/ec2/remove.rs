@@ -97,9 +97,10 @@ async fn delete(ec2: &dyn Ec2, found: &Resource, young: bool, patience: Patience
         )?;
     }
     // A terminated instance stays known for an hour, so a young one that is unknown is yet to come.
-    let (may_come, since) = (young && *kind == Kind::Instance, Instant::now());
+    let since = Instant::now();
     let waits = |fault: &Fault| {
-        fault.is_in_use() || (may_come && fault.is_not_found() && since.elapsed() < SETTLES_WITHIN)
+        let is_unknown = fault.code == "InvalidInstanceID.NotFound";
+        fault.is_in_use() || (young && is_unknown && since.elapsed() < SETTLES_WITHIN)
     };
     settled(patience.retry(waits, || ec2.delete(*kind, id)).await)
 }
