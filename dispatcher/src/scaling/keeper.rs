@@ -91,6 +91,11 @@ impl Keeper {
         let started = started.inspect_err(|error| tracing::warn!("cannot start workers: {error}"));
         let refused = if started.is_ok() { 0 } else { count };
         self.report(Report::Ordered { refused });
+        let count_in = self.lead.count_scaling(|totals| {
+            totals.started += u64::from(count - refused);
+            totals.failed += u64::from(refused);
+        });
+        count_in.await;
     }
 
     pub(super) async fn round(&mut self) -> Result<(), LaunchError> {
@@ -128,6 +133,9 @@ impl Keeper {
         let room = self.max_workers.saturating_sub(serving + coming);
         let room = room.min(survey.room.unwrap_or(u32::MAX));
         self.report(Report::Surveyed { coming, room });
+        self.lead
+            .count_scaling(|totals| totals.booting = coming)
+            .await;
         self.stop(spent).await
     }
 
@@ -155,6 +163,7 @@ impl Keeper {
         if standing.worker.is_none() && !standing.condemned {
             tracing::warn!("{machine} ended before its worker joined");
             self.report(Report::DiedBooting);
+            self.lead.count_scaling(|totals| totals.failed += 1).await;
         }
         Ok(())
     }
@@ -164,6 +173,9 @@ impl Keeper {
         let mut outcome = Ok(());
         for (machine, standing) in spent {
             if standing.condemned || self.lead.condemn(machine, &standing).await? {
+                if standing.worker.is_none() && !standing.condemned {
+                    self.lead.count_scaling(|totals| totals.failed += 1).await;
+                }
                 tracing::debug!("stopping {machine}");
                 outcome = outcome.and(self.launcher.stop(machine).await);
             }
