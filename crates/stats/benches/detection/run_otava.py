@@ -12,7 +12,9 @@ def main() -> None:
     options = {"max_pvalue": float(sys.argv[1])} if len(sys.argv) > 1 else {}
     series: list[list[float]] = json.load(sys.stdin)
     start = time.process_time()
-    found = [[int(change.index) for change in detect(one, **options)[0]] for one in series]
+    found = [
+        [int(change.index) for change in detect(one, **options)[0]] for one in series
+    ]
     json.dump([found, time.process_time() - start], sys.stdout)
 
 
