@@ -4,6 +4,7 @@ mod health;
 mod job;
 mod life;
 mod lookout;
+mod recent;
 mod runner;
 mod stages;
 

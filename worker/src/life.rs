@@ -16,6 +16,7 @@ use tracing::Instrument;
 use crate::health::Health;
 use crate::job::{JobEnd, JobRun, LastInputs};
 use crate::lookout::{self, Outlook};
+use crate::recent::RecentLanes;
 use crate::runner::Runner;
 
 /// How long a worker that must stop waits for a store that does not answer.
@@ -115,6 +116,7 @@ struct Life {
     outlook: watch::Receiver<Outlook>,
     health: Health,
     inputs: LastInputs,
+    recent: RecentLanes,
 }
 
 enum Woken {
@@ -151,6 +153,7 @@ impl Worker {
             outlook,
             health: Health::default(),
             inputs: LastInputs::default(),
+            recent: RecentLanes::default(),
         };
         let departure = life.live().await;
         // The lock is kept through the teardown, or the reaper would go for the same hosts.
@@ -199,7 +202,7 @@ impl Life {
         let keep = self.worker.runner.warm().map(|(_, keep)| keep);
         let cool_at = idle_since + keep.unwrap_or_default().min(*idle_timeout);
         let take = async {
-            let error = match queue.take(lanes).await {
+            let error = match self.recent.take(queue.as_ref(), lanes).await {
                 Ok(delivery) => {
                     *outage = None;
                     return Woken::Delivery(delivery);
@@ -238,6 +241,7 @@ impl Life {
 
     async fn work(&mut self, claim: Claim) -> Result<(), Error> {
         let job = claim.job().id.clone();
+        self.recent.note(&claim.job().lane);
         let Worker {
             fleet,
             runner,
