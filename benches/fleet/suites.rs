@@ -72,7 +72,7 @@ pub(crate) async fn pytest() -> Result {
         }
         bench.write(&format!("suite/test_{file:02}.py"), source)?;
     }
-    let shell = |script| {
+    let shell = |script: &str| {
         timed(
             Command::new("bash")
                 .args(["-c", script])
@@ -86,11 +86,18 @@ pub(crate) async fn pytest() -> Result {
     });
     let build = json!({"project": "bench", "files": ["suite"], "tasks": [task]});
     let first = bench.run(&build)?.1;
-    let mut serials = Vec::new();
+    // The best that any splitter could do with this command: the halves, by hand, in a fresh copy.
+    let by_hand = format!(
+        "d=$(mktemp -d -p .); mkdir $d/suite; cp suite/*.py $d/suite; cd $d
+         head -n 1000 ../list > a; tail -n 1000 ../list > b
+         for PERFLANE_TESTS_FILE in a b; do {cmd} & done; wait"
+    );
+    let (mut serials, mut floors) = (Vec::new(), Vec::new());
     // The two take turns, so that a drift of the machine meets both alike.
     let ratio = rounds(|| {
         let serial = shell("pytest -q suite")?.1;
         serials.push(serial);
+        floors.push(shell(&by_hand)?.1 / (serial / 2.0));
         Ok(bench.run(&build)?.1 / (serial / 2.0))
     })?;
     let serial = median(serials);
@@ -100,6 +107,10 @@ pub(crate) async fn pytest() -> Result {
         first / (serial / 2.0)
     );
     println!("  with history:     {ratio:.3} times half of that");
+    println!(
+        "  halves by hand:   {:.3} times half of that",
+        median(floors)
+    );
     Ok(())
 }
 
