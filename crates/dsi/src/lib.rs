@@ -5,6 +5,7 @@ mod archive;
 mod atlas;
 pub mod bootstrap;
 pub mod by_hand;
+pub mod cache;
 mod cluster;
 pub mod config;
 mod context;

@@ -3,13 +3,14 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use reqwest::StatusCode;
 use reqwest::header::{ETAG, HeaderName, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::cache::{make_room, touch};
 use crate::error::{Blame, Error, OrBlame, Result};
 use crate::run::{Run, blocking, write_file};
 
@@ -129,7 +130,7 @@ async fn download(cache: &Path, url: &str) -> Result<Binaries> {
         }
         status => return Err(Error::infrastructure(format!("{doing}: {status}"))),
     }
-    fs::create_dir_all(cache).or_infrastructure(&doing)?;
+    make_room(cache).or_infrastructure(&doing)?;
     let mut draft = tempfile::NamedTempFile::new_in(cache).or_infrastructure(&doing)?;
     let mut hash = Sha256::new();
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
@@ -149,13 +150,6 @@ async fn download(cache: &Path, url: &str) -> Result<Binaries> {
         serde_json::to_vec(&downloaded).or_infrastructure(&doing)?,
     )?;
     Ok(binaries)
-}
-
-/// Marks a cached file as used, and tells whether it is there.
-fn touch(path: &Path) -> bool {
-    File::open(path)
-        .and_then(|file| file.set_modified(SystemTime::now()))
-        .is_ok()
 }
 
 fn with_causes(error: &dyn std::error::Error) -> String {
