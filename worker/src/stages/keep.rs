@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use perflane_dsi::{Error, Result};
+use perflane_fleet::Backoff;
 use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::records::Log;
 
@@ -13,6 +15,8 @@ use crate::runner::Assignment;
 
 /// A result stays in the store's memory, so it holds no more output than this.
 const TAIL_BYTES: usize = 2_048;
+/// All workers share the artifacts, so another attempt would only repeat the test and fail alike.
+const STORE_WITHIN: Duration = Duration::from_secs(300);
 
 /// The end of a file, and whether that is less than all of it.
 pub(crate) fn tail_of(path: &Path) -> io::Result<(String, bool)> {
@@ -66,7 +70,17 @@ impl StageRunner {
 
     async fn keep(&self, unit: &Assignment<'_>, name: &str, file: &Path) -> Result<ArtifactPath> {
         let path = unit.artifact(name);
-        let stored = self.artifacts.put(&path, file).await;
-        stored.map(|()| path).map_err(Error::infrastructure)
+        let (started, mut backoff) = (Instant::now(), None);
+        while let Err(error) = self.artifacts.put(&path, file).await {
+            if started.elapsed() > STORE_WITHIN || unit.cancel.is_cancelled() {
+                return Err(Error::infrastructure(error));
+            }
+            let backoff = backoff.get_or_insert_with(|| {
+                tracing::warn!("{error}; trying again for up to {STORE_WITHIN:?}");
+                Backoff::new(Duration::from_millis(100), Duration::from_secs(10))
+            });
+            unit.cancel.run_until_cancelled(backoff.pause()).await;
+        }
+        Ok(path)
     }
 }
