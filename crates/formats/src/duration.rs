@@ -37,9 +37,17 @@ pub fn parse(text: &str) -> Result<Duration, ParseError> {
 
 /// The exact text that [`parse`] reads back, such as `1h30m`.
 pub fn format(duration: Duration) -> String {
-    humantime::format_duration(duration)
+    // humantime would write 90 days in months, days, hours, minutes and seconds.
+    let days = duration.as_secs() / 86_400;
+    let rest = duration - Duration::from_secs(days * 86_400);
+    let short = humantime::format_duration(rest)
         .to_string()
-        .replace(' ', "")
+        .replace(' ', "");
+    match days {
+        0 => short,
+        _ if rest.is_zero() => format!("{days}d"),
+        _ => format!("{days}d{short}"),
+    }
 }
 
 pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

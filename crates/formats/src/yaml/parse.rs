@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
 use super::{MAX_BYTES, MAX_DEPTH, MAX_NODES, Map, Node, RepeatedKeys, Value};
 use crate::{Error, text};
@@ -59,7 +59,13 @@ impl<'a> Builder<'a> {
                 Ok(event)
             }
             Some(Err(error)) => {
-                let cause = format!("not valid YAML: {}", error.info());
+                // The parser looks ahead through brackets, and so meets its own limit before ours.
+                let cause = match error.kind() {
+                    ErrorKind::RecursionLimitExceeded => {
+                        format!("the file is nested deeper than the limit of {MAX_DEPTH} levels")
+                    }
+                    _ => format!("not valid YAML: {}", error.info()),
+                };
                 Err(Error::at(&self.file, error.marker().line(), cause))
             }
             None => Err(self.error("not valid YAML: the file ends too early")),

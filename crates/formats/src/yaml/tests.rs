@@ -84,10 +84,16 @@ fn bombs_and_deep_nesting_are_refused() {
         chain(&"x".repeat(100_000), 9, 5),
         chain("x", 1, 1000),
         "- ".repeat(100_000),
+        "[".repeat(100_000),
+        "{a: ".repeat(100_000),
     ] {
-        assert!(strict(&source).unwrap_err().cause().contains("limit"));
+        assert!(
+            strict(&source)
+                .unwrap_err()
+                .cause()
+                .contains("the limit of")
+        );
     }
-    assert!(strict(&"[".repeat(100_000)).is_err());
     assert!(strict("&a [*a]").is_err());
 }
 
