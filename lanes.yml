@@ -58,6 +58,13 @@ workers:
   # Whether a worker may keep its hosts for the next task. The database is always set up afresh.
   reuse_hosts: true
 
+# How long things are kept after their build has ended; null is for ever. Durations and trends stay.
+retention:
+  # Results, with the end of each test's output.
+  builds: 90d
+  # Work directories, whole logs and uploads.
+  artifacts: 30d
+
 # Who starts workers: nobody (`none`), the dispatcher on its own machine (`process`), or an EC2
 # Auto Scaling group (`asg`). docs/scaling.md has every key.
 # scaling: {provider: process, min_workers: 0, max_workers: 4}

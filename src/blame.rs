@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use perflane_fleet::backup::BackupError;
 use perflane_fleet::queue::QueueError;
 use perflane_fleet::store::StoreError;
 
@@ -55,5 +56,12 @@ impl From<perflane_dispatcher::Error> for Failure {
 impl From<perflane_worker::Error> for Failure {
     fn from(error: perflane_worker::Error) -> Self {
         Self::blamed(matches!(error, perflane_worker::Error::Lane(_)), error)
+    }
+}
+
+impl From<BackupError> for Failure {
+    fn from(error: BackupError) -> Self {
+        let ours = matches!(error, BackupError::Fleet(_) | BackupError::Write { .. });
+        Self::blamed(!ours, error)
     }
 }

@@ -42,7 +42,7 @@ impl Interrupts {
     pub(crate) fn pass_to(mut self, workers: perflane_worker::Signals) {
         tokio::spawn(async move {
             if self.next().await == Interrupt::Polite {
-                note("stopping once running tests have ended; signal again to stop them now");
+                note("stopping once any test that runs here has ended; signal again to stop now");
                 workers.drain();
                 self.next().await;
             }

@@ -10,13 +10,14 @@ use perflane_fleet::Fleet;
 use perflane_fleet::artifacts::Artifacts;
 use perflane_fleet::lanes::LanesInForce;
 use perflane_fleet::queue::{EmbeddedQueue, Queue, RabbitQueue};
-use perflane_fleet::store::{EmbeddedStore, RedisStore, StoreError};
+use perflane_fleet::store::{EmbeddedStore, RedisStore, Store, StoreError};
 
 use crate::failure::Failure;
 
 pub(crate) const DEFAULT_NAMESPACE: &str = "perflane";
 const LANES_FILE: &str = "lanes.yml";
-const BUILT_IN_LANES: &str = include_str!("../lanes.yml");
+const STATE_FILE: &str = "state.redb";
+pub(crate) const BUILT_IN_LANES: &str = include_str!("../lanes.yml");
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Settings")]
@@ -132,19 +133,42 @@ impl Settings {
         Ok(state)
     }
 
+    /// False for an embedded state that has never been used.
+    pub(crate) fn may_have_data(&self) -> Result<bool, Failure> {
+        Ok(self.servers()?.is_some() || self.state().join(STATE_FILE).exists())
+    }
+
+    pub(crate) fn describe_store(&self) -> String {
+        match given(&self.redis_url).map(perflane_fleet::without_password) {
+            Some(url) => format!("namespace {} of {url}", self.namespace()),
+            None => format!("the state in {}", self.state().display()),
+        }
+    }
+
+    pub(crate) fn in_use(&self) -> Failure {
+        Failure::infrastructure(format!(
+            "another perflane process has {} open; stop it, or set PERFLANE_STATE",
+            self.state().display()
+        ))
+    }
+
     /// None while another process has the embedded state open.
-    pub(crate) async fn try_fleet(&self) -> Result<Option<Fleet>, Failure> {
-        let fleet = match self.servers()? {
-            Some(servers) => {
-                let store = RedisStore::connect(servers.redis, servers.namespace).await?;
-                Fleet::open(Arc::new(store)).await?
-            }
-            None => match EmbeddedStore::open(&self.make_state()?.join("state.redb")) {
+    pub(crate) async fn try_store(&self) -> Result<Option<Arc<dyn Store>>, Failure> {
+        Ok(Some(match self.servers()? {
+            Some(servers) => Arc::new(RedisStore::connect(servers.redis, servers.namespace).await?),
+            None => match EmbeddedStore::open(&self.make_state()?.join(STATE_FILE)) {
                 Err(StoreError::InUse { .. }) => return Ok(None),
-                store => Fleet::open(Arc::new(store?)).await?,
+                store => Arc::new(store?),
             },
-        };
-        Ok(Some(fleet))
+        }))
+    }
+
+    /// Likewise.
+    pub(crate) async fn try_fleet(&self) -> Result<Option<Fleet>, Failure> {
+        Ok(match self.try_store().await? {
+            Some(store) => Some(Fleet::open(store).await?),
+            None => None,
+        })
     }
 
     pub(crate) async fn queue(&self) -> Result<Arc<dyn Queue>, Failure> {
@@ -155,12 +179,13 @@ impl Settings {
     }
 
     /// Unless told otherwise, all processes of a fleet use the place that its dispatcher chose.
-    pub(crate) async fn artifacts(&self, fleet: &Fleet) -> Result<Artifacts, Failure> {
-        let location = match given(&self.artifacts) {
-            Some(location) => Some(location.to_owned()),
-            // An embedded state may have been moved, and its artifacts with it.
-            None if !fleet.store().is_shared() => None,
-            None => fleet.artifacts_location().await?,
+    pub(crate) async fn artifacts(&self, fleet: Option<&Fleet>) -> Result<Artifacts, Failure> {
+        // An embedded state may have been moved, and its artifacts with it.
+        let shared = fleet.filter(|fleet| fleet.store().is_shared());
+        let location = match (given(&self.artifacts), shared) {
+            (Some(location), _) => Some(location.to_owned()),
+            (None, Some(fleet)) => fleet.artifacts_location().await?,
+            (None, None) => None,
         };
         let location = match location {
             Some(location) => location,
@@ -170,7 +195,7 @@ impl Settings {
     }
 
     pub(crate) async fn dispatcher(&self, fleet: Fleet) -> Result<Dispatcher, Failure> {
-        let (library, artifacts) = (self.library()?, self.artifacts(&fleet).await?);
+        let (library, artifacts) = (self.library()?, self.artifacts(Some(&fleet)).await?);
         Ok(Dispatcher::new(fleet, artifacts, library))
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use perflane_dispatcher::intake::{self, Gathered, Listing, Overrides, Submission};
 use perflane_dispatcher::views::BuildView;
+use perflane_dsi::library::Library;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::BuildFile;
 use perflane_fleet::bundle;
@@ -63,8 +64,14 @@ fn kind(text: &str) -> Result<Kind, serde_json::Error> {
 
 impl BuildOptions {
     /// Reads a build file and all that it names.
-    pub(crate) fn gather(&self, file: &Path, listing: Listing) -> Result<Gathered, Failure> {
-        let mut submission = Submission::new(text::read(file)?, Some(file.display().to_string()));
+    pub(crate) fn gather(
+        &self,
+        file: &Path,
+        library: &Library,
+        listing: Listing,
+    ) -> Result<Gathered, Failure> {
+        let (file, source) = read(file, library)?;
+        let mut submission = Submission::new(source, Some(file.display().to_string()));
         let options = self.clone();
         submission.only_tasks = options.tasks;
         submission.set = options.set.into_iter().collect();
@@ -92,6 +99,16 @@ impl BuildOptions {
         gathered.binary = options.binary;
         Ok(gathered)
     }
+}
+
+/// A name that no file has may be that of a build in the library.
+fn read(file: &Path, library: &Library) -> Result<(PathBuf, String), Failure> {
+    let name = file.to_string_lossy().into_owned();
+    if file.is_file() || !library.builds().contains(&name) {
+        return Ok((file.to_owned(), text::read(file)?));
+    }
+    let found = library.build(&name)?;
+    Ok((PathBuf::from(&found.name), found.text()?))
 }
 
 /// What the build file itself says.

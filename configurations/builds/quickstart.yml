@@ -1,4 +1,4 @@
-# A first build that needs nothing installed: perflane run configurations/builds/quickstart.yml
+# A first build that needs nothing installed: perflane run quickstart
 project: quickstart
 
 tasks:

@@ -170,6 +170,10 @@ Resources:
                   - autoscaling:SuspendProcesses
                   - autoscaling:TerminateInstanceInAutoScalingGroup
                 Resource: {"Fn::Sub": "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/${AWS::StackName}-workers"}
+              - Sid: ApplyRetention
+                Effect: Allow
+                Action: [s3:DeleteObject]
+                Resource: {"Fn::Sub": "${Artifacts.Arn}/*"}
 
   WorkerRole:
     Type: AWS::IAM::Role

@@ -119,6 +119,7 @@ function setbacks(build) {
 }
 
 function artifacts(build) {
+  if (build.artifacts_expired) return section("artifacts", "Artifacts", null, h("p", "Retention has removed them."));
   const [archives, more] = first(build.archives, "archives");
   const row = (archive) => [
     log.download(build.id, archive.artifact, archive.artifact),

@@ -20,7 +20,7 @@ use perflane_fleet::artifacts::Artifacts;
 pub use error::Error;
 pub use hooks::HookSecrets;
 pub use lanes_watch::{read_lanes, watch_lanes};
-pub use leader::{Duties, Patrol, lead, lead_with};
+pub use leader::{Duties, Patrol, lead};
 pub use scaling::Launchers;
 
 /// What every dispatcher can do, leader or not: take builds in and answer for them.

@@ -12,7 +12,7 @@ use crate::failure::{Exit, Failure, Outcome};
 use crate::settings::{self, Settings};
 use crate::submitting::BuildOptions;
 
-const LANES_KEYS: [&str; 4] = ["lanes", "routes", "workers", "scaling"];
+const LANES_KEYS: [&str; 5] = ["lanes", "routes", "workers", "scaling", "retention"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -66,8 +66,9 @@ impl Args {
     }
 
     fn build_file(&self) -> Result<(String, Value), Failure> {
-        let gathered = self.options.gather(&self.file, Listing::Assume)?;
-        let build = intake::check(&gathered.submission, &self.settings.library()?)?;
+        let library = self.settings.library()?;
+        let gathered = self.options.gather(&self.file, &library, Listing::Assume)?;
+        let build = intake::check(&gathered.submission, &library)?;
         let lane = match settings::lanes_file(self.lanes.as_deref()) {
             Some(file) => {
                 let lanes = read_lanes(file)?.settings;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use perflane_dispatcher::api::{self, Access, Tokens};
-use perflane_dispatcher::{Duties, HookSecrets, lead_with, watch_lanes};
+use perflane_dispatcher::{Duties, HookSecrets, lead, watch_lanes};
 use perflane_fleet::Fleet;
 use perflane_worker::Signals;
 use tokio::net::{TcpListener, lookup_host};
@@ -92,14 +92,15 @@ pub(crate) async fn run(args: Args) -> Outcome {
     Interrupts::catch()?.pass_to(signals.clone());
     let workers = crew.start(args.workers, &signals).await?;
     let _address = announce(&listener, &crew)?;
+    let mut duties = Duties::default();
+    duties.artifacts = Some(dispatcher.artifacts().clone());
     let api = tokio::spawn(api::serve(listener, dispatcher, access, stop.clone()));
     let scaled = LocalWorkers::new(crew.clone(), signals.clone());
-    let mut duties = Duties::default();
     duties.launchers = Some(scaled.launchers());
     duties.reaper = crate::cloud::patrol(crew.settings.namespace(), fleet);
     let leader = async {
-        let lead = lead_with(fleet.clone(), crew.queue.clone(), duties, stop.clone());
-        let led = tokio::spawn(lead).await;
+        let leading = lead(fleet.clone(), crew.queue.clone(), duties, stop.clone());
+        let led = tokio::spawn(leading).await;
         signals.drain();
         led
     };
@@ -141,10 +142,7 @@ async fn open(settings: &Settings) -> Result<Fleet, Failure> {
             None => tokio::time::sleep(Duration::from_millis(50)).await,
         }
     }
-    Err(Failure::infrastructure(format!(
-        "another perflane process has {} open; stop it, or set PERFLANE_STATE",
-        settings.state().display()
-    )))
+    Err(settings.in_use())
 }
 
 fn announce(listener: &TcpListener, crew: &Crew) -> Result<std::fs::File, Failure> {

@@ -58,6 +58,9 @@ pub(crate) async fn run(args: Args) -> Outcome {
     if build.summary.ended_at.is_none() {
         note("the build has not ended; this is what it has stored so far");
     }
+    if build.artifacts_expired {
+        note("retention has removed the build's work directories and whole logs");
+    }
     build.archives.retain(|archive| wanted(&archive.of));
     let mut places = Places::below(&args.dir);
     let alone = build.archives.iter().filter(|a| !a.spoiled).count() == 1;

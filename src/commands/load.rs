@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum};
 use perflane_load::{Benchmark, ConnectError, Ending, InputError, Phase, Properties, Workload};
 
+use crate::console::note;
 use crate::failure::{Exit, Failure, Outcome};
 
 const URL_VARIABLE: &str = "PERFLANE_MONGODB_URL";
@@ -71,10 +72,10 @@ pub(crate) async fn run(args: Args) -> Outcome {
     }));
     let workload = options.workload().map_err(Failure::bad_input)?;
     if !workload.ignored().is_empty() {
-        eprintln!(
-            "warning: these properties have no effect: {}",
-            workload.ignored().join(", ")
-        );
+        let ignored = workload.ignored().join(", ");
+        note(format!(
+            "warning: these properties have no effect: {ignored}"
+        ));
     }
     let heading = options.heading(workload.threads());
     let benchmark = Benchmark::connect(workload)
@@ -93,7 +94,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
     };
     let show = |status| {
         if options.status {
-            eprintln!("{status}");
+            note(format!("{status}"));
         }
     };
     let (report, ending) = benchmark.run(interrupt, show).await;
@@ -101,7 +102,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
     match ending {
         Ending::Passed => Ok(Exit::Passed),
         Ending::Failed(why) => {
-            eprintln!("error: {why}");
+            note(format!("error: {why}"));
             Ok(Exit::Failed)
         }
         Ending::ServerLost(why) => Err(Failure::infrastructure(why)),

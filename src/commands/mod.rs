@@ -1,16 +1,19 @@
 //! One module per command: its arguments and what it does with them.
 
+mod backup;
 mod changes;
 mod check;
 mod compare;
 mod deliveries;
 mod dispatcher;
+mod doctor;
 mod dsi;
 mod fetch;
 mod history;
 mod lanes;
 mod load;
 mod logs;
+mod manual;
 mod reap;
 mod run;
 mod scenario;
@@ -49,10 +52,18 @@ pub(crate) enum Command {
     Changes(changes::Args),
     /// Check a lanes file or a build file
     Check(check::Args),
+    /// Print a build file or a lanes file to start from
+    Example(manual::ExampleArgs),
     /// Take builds in and hand jobs out
     Dispatcher(dispatcher::Args),
     /// Take jobs from a fleet's queues and run them
     Worker(worker::Args),
+    /// Tell whether each server can be reached and is safely configured
+    Doctor(doctor::Args),
+    /// Save builds, durations, trends and lanes to a file
+    Backup(backup::Args),
+    /// Fill an empty store from a backup
+    Restore(backup::Args),
     /// Make a worker leave once its current test has ended
     Drain(steer::DrainArgs),
     /// Show what became of recent webhooks and callbacks
@@ -73,6 +84,10 @@ pub(crate) enum Command {
     Load(load::Args),
     /// Replay builds against the scheduler in virtual time
     Simulate(simulate::Args),
+    /// Print a script that completes these commands in your shell
+    Completions(manual::CompletionsArgs),
+    /// Print the man page
+    Man(manual::ManArgs),
 }
 
 impl Command {
@@ -95,6 +110,12 @@ impl Command {
             Self::Check(args) => check::run(&args),
             Self::Dispatcher(args) => dispatcher::run(args).await,
             Self::Worker(args) => worker::run(args).await,
+            Self::Example(args) => manual::example(&args),
+            Self::Completions(args) => manual::completions(&args),
+            Self::Man(args) => manual::man(&args),
+            Self::Doctor(args) => doctor::run(args).await,
+            Self::Backup(args) => backup::backup(args).await,
+            Self::Restore(args) => backup::restore(args).await,
             Self::Drain(args) => steer::drain(args).await,
             Self::Deliveries(args) => deliveries::run(args).await,
             Self::Reap(args) => reap::run(args).await,

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use perflane_dispatcher::Duties;
 use perflane_dispatcher::intake::{self, Gathered, Listing};
 use perflane_fleet::Fleet;
 use perflane_fleet::lanes::LanesInForce;
@@ -23,7 +24,7 @@ use crate::submitting::{self, BuildOptions};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Build files
+    /// Build files, or the names of builds in the library, such as quickstart
     #[arg(required = true, value_name = "BUILD")]
     builds: Vec<PathBuf>,
     /// [default: one per core; one in all if a task has hosts, so that benchmarks run alone]
@@ -77,7 +78,7 @@ impl Args {
         let (library, mut builds) = (self.settings.library()?, Vec::new());
         let mut workers = std::thread::available_parallelism().map_or(1, usize::from);
         for file in &self.builds {
-            let gathered = self.options.gather(file, Listing::Run)?;
+            let gathered = self.options.gather(file, &library, Listing::Run)?;
             let checked = intake::check(&gathered.submission, &library)?;
             checked.lane(&lanes.settings)?;
             if checked.needs_hosts() || self.equipment.hosts.is_some() {
@@ -104,6 +105,8 @@ impl Args {
                 .await?;
         }
         let dispatcher = self.settings.dispatcher(fleet.clone()).await?;
+        let mut duties = Duties::default();
+        duties.artifacts = Some(dispatcher.artifacts().clone());
         let (client, address) = Client::of_own(dispatcher).await?;
         let state = self.settings.state();
         let left = address.leave(&state, Holder::Embedded);
@@ -116,7 +119,8 @@ impl Args {
         };
         let (signals, stop) = (Signals::default(), CancellationToken::new());
         let workers = crew.start(workers, &signals).await?;
-        let leader = perflane_dispatcher::lead(crew.fleet.clone(), crew.queue, stop.clone());
+        let leader =
+            perflane_dispatcher::lead(crew.fleet.clone(), crew.queue, duties, stop.clone());
         builds.iter_mut().for_each(|b| b.submission.attended = true);
         let mut leader = tokio::spawn(leader);
         let outcome = tokio::select! {

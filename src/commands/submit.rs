@@ -19,7 +19,7 @@ use crate::submitting::{self, BuildOptions};
 
 #[derive(clap::Args)]
 pub(crate) struct SubmitArgs {
-    /// A build file
+    /// A build file, or the name of a build in the library
     build: PathBuf,
     /// Call back with the result; KIND is json (the default), jenkins-webhook or jenkins-description
     #[arg(long, value_name = "[KIND=]URL")]
@@ -62,7 +62,11 @@ struct Start {
 }
 
 pub(crate) async fn submit(args: SubmitArgs) -> Outcome {
-    let mut gathered = args.options.gather(&args.build, Listing::Run)?;
+    let mut gathered = args.options.gather(
+        &args.build,
+        &args.start.target.settings.library()?,
+        Listing::Run,
+    )?;
     let submission = &mut gathered.submission;
     let written = submitting::written(submission)?;
     checkout::describe(&mut submission.origin, &written);

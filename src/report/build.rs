@@ -127,7 +127,9 @@ fn ending(build: &BuildView) -> String {
         counts(summary)
     )];
     lines.extend(outlook(summary));
-    if !build.archives.is_empty() {
+    if build.artifacts_expired {
+        lines.push("artifacts: removed by retention".to_owned());
+    } else if !build.archives.is_empty() {
         lines.push(format!("artifacts: {}", build.artifacts));
     }
     lines.push(format!(

@@ -29,8 +29,8 @@ pub use self::reaper::{Found, Reason, Sweep};
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "this perflane was built without AWS; build one with it: \
-     cargo install --locked --path . --features aws"
+    "this perflane was built without AWS; install the .deb, \
+     or repeat your `cargo install` with --features aws"
 )]
 pub struct NotBuiltIn;
 

@@ -13,7 +13,7 @@ use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
-use perflane_scheduler::BuildId;
+use perflane_scheduler::{BuildId, Timestamp};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use tokio::io::{AsyncWriteExt, BufReader};
@@ -49,7 +49,11 @@ pub struct ArtifactPath(String);
 
 impl ArtifactPath {
     pub fn upload(digest: &Digest) -> Self {
-        Self(format!("uploads/{digest}"))
+        Self::uploads().join(&digest.0)
+    }
+
+    pub(crate) fn uploads() -> Self {
+        Self("uploads".into())
     }
 
     /// The folder of all that a build produces.
@@ -177,7 +181,7 @@ impl Artifacts {
             save(content.inspect_ok(|bytes| hash.update(bytes)), &spool).await?;
             io::Result::Ok((spool, Digest(hex::encode(hash.finalize()))))
         };
-        let uploads = ArtifactPath("uploads".into());
+        let uploads = ArtifactPath::uploads();
         let (spool, digest) = spool.await.map_err(|e| self.error(&uploads, e))?;
         self.put(&ArtifactPath::upload(&digest), &spool).await?;
         Ok(digest)
@@ -195,6 +199,50 @@ impl Artifacts {
         let found = self.objects.get(&path.object()).await;
         let found = found.map_err(|source| self.error(path, source))?;
         Ok(found.into_stream().map_err(io::Error::from).boxed())
+    }
+
+    /// The files in a folder, and when each was stored.
+    pub(crate) async fn list(
+        &self,
+        folder: &ArtifactPath,
+    ) -> Result<Vec<(ArtifactPath, Timestamp)>, ArtifactError> {
+        let found = self.objects.list(Some(&folder.object())).map_ok(|file| {
+            let stored_at = Timestamp(file.last_modified.timestamp_micros().max(0) as u64);
+            (ArtifactPath(file.location.into()), stored_at)
+        });
+        let found = found.try_collect().await;
+        found.map_err(|source| self.error(folder, source))
+    }
+
+    pub(crate) async fn remove(&self, path: &ArtifactPath) -> Result<(), ArtifactError> {
+        match self.objects.delete(&path.object()).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(source) => Err(self.error(path, source)),
+        }
+    }
+
+    /// Tells how many files it had.
+    pub(crate) async fn remove_folder(
+        &self,
+        folder: &ArtifactPath,
+    ) -> Result<usize, ArtifactError> {
+        let files = self.list(folder).await?;
+        for (path, _) in &files {
+            self.remove(path).await?;
+        }
+        // A directory also keeps the parts of files whose writer was killed, which are not listed.
+        if Path::new(&self.location).is_absolute() {
+            let _ = tokio::fs::remove_dir_all(self.locate(folder)).await;
+        }
+        Ok(files.len())
+    }
+
+    /// Stores a small file and removes it again.
+    pub async fn probe(&self) -> Result<(), ArtifactError> {
+        let path = ArtifactPath(format!("probe-{}", Token::random()));
+        let stored = self.objects.put(&path.object(), "probe".into()).await;
+        stored.map_err(|source| self.error(&path, source))?;
+        self.remove(&path).await
     }
 
     pub async fn download(&self, path: &ArtifactPath, file: &Path) -> Result<(), ArtifactError> {

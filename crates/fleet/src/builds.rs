@@ -139,7 +139,10 @@ impl Fleet {
         self.indexed_builds(&members).await
     }
 
-    async fn indexed_builds(&self, members: &[String]) -> Result<Vec<Seen<Build>>, Error> {
+    pub(crate) async fn indexed_builds(
+        &self,
+        members: &[String],
+    ) -> Result<Vec<Seen<Build>>, Error> {
         let ids = members.iter().filter_map(|member| member.split_once('-'));
         let keys: Vec<_> = ids
             .map(|(_, id)| keys::build(&BuildId(id.into())))

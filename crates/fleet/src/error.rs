@@ -3,6 +3,7 @@
 use crate::store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -11,6 +12,10 @@ pub enum Error {
          nothing was changed. Install a newer perflane"
     )]
     UnknownFormat { found: String, known: &'static str },
+    #[error(
+        "a restore of this store has not finished; wait for it, or run `perflane restore` again"
+    )]
+    Restoring,
     #[error("the stored record {key} cannot be read: {source}")]
     Unreadable {
         key: String,

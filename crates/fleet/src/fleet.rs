@@ -13,7 +13,20 @@ use crate::stored::{decode, encode};
 use crate::{Change, Error, Seen, Update, keys};
 
 /// The version of everything in the store, and of the layout of the artifacts it names.
-const FORMAT: &str = "1";
+pub(crate) const FORMAT: &str = "1";
+/// Stands in for the version while a backup is being restored.
+pub(crate) const RESTORING: &str = "restoring";
+
+pub(crate) fn check_format(found: &str) -> Result<(), Error> {
+    match found {
+        FORMAT => Ok(()),
+        RESTORING => Err(Error::Restoring),
+        _ => Err(Error::UnknownFormat {
+            found: found.to_owned(),
+            known: FORMAT,
+        }),
+    }
+}
 
 pub fn now() -> Timestamp {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
@@ -28,21 +41,23 @@ pub struct Fleet {
 impl Fleet {
     /// Marks an empty store with the format version, and refuses one that has another.
     pub async fn open(store: Arc<dyn Store>) -> Result<Self, Error> {
-        let fleet = Self { store };
         loop {
-            match fleet.text(keys::FORMAT).await? {
-                Some(found) if found == FORMAT => return Ok(fleet),
-                Some(found) => {
-                    let known = FORMAT;
-                    return Err(Error::UnknownFormat { found, known });
-                }
-                None => {
-                    let mut mark = Write::default();
-                    mark.guard(keys::FORMAT, None).put(keys::FORMAT, FORMAT);
-                    fleet.store.write(&mark).await?;
-                }
+            if let Some(fleet) = Self::open_existing(Arc::clone(&store)).await? {
+                return Ok(fleet);
             }
+            let mut mark = Write::default();
+            mark.guard(keys::FORMAT, None).put(keys::FORMAT, FORMAT);
+            store.write(&mark).await?;
         }
+    }
+
+    /// Writes nothing. None if no perflane has used the store.
+    pub async fn open_existing(store: Arc<dyn Store>) -> Result<Option<Self>, Error> {
+        let fleet = Self { store };
+        let found = fleet.text(keys::FORMAT).await?;
+        found
+            .map(|found| check_format(&found).map(|()| fleet))
+            .transpose()
     }
 
     pub fn store(&self) -> &dyn Store {

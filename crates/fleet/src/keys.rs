@@ -2,6 +2,8 @@
 
 use perflane_scheduler::{BuildId, JobId, WorkerId};
 
+use crate::records::Build;
+
 pub(crate) const FORMAT: &str = "format";
 pub(crate) const LANES: &str = "lanes";
 pub(crate) const ARTIFACTS: &str = "artifacts";
@@ -62,6 +64,14 @@ pub(crate) fn part(id: &BuildId, part: Part) -> String {
         Part::Journal => format!("{build}/journal"),
         Part::Jobs => format!("{build}/jobs"),
     }
+}
+
+/// The keys of all parts that may have been stored when `build` was accepted.
+pub(crate) fn accepted_parts(build: &Build) -> Vec<String> {
+    let parts = [Part::Inputs, Part::Submission, Part::Callbacks].into_iter();
+    let parts = parts.chain((0..build.tasks).map(Part::Pinned));
+    let parts = parts.chain((0..build.units.div_ceil(CHUNK)).map(Part::Units));
+    parts.map(|one| part(&build.id, one)).collect()
 }
 
 pub(crate) fn job(id: &JobId) -> String {

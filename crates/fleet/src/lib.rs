@@ -6,6 +6,7 @@
 
 mod address;
 pub mod artifacts;
+pub mod backup;
 pub mod build_file;
 mod builds;
 pub mod bundle;
@@ -25,6 +26,7 @@ mod outbox;
 mod presence;
 pub mod queue;
 pub mod records;
+pub mod retention;
 mod retry;
 pub mod store;
 mod stored;

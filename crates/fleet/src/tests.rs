@@ -46,6 +46,9 @@ impl Store for Lossy {
     async fn last_entry(&self, log: &str) -> Result<u64, StoreError> {
         self.store.last_entry(log).await
     }
+    async fn names(&self, kind: store::Kind) -> Result<Vec<String>, StoreError> {
+        self.store.names(kind).await
+    }
     fn follow(&self, log: &str) -> Box<dyn Follower> {
         self.store.follow(log)
     }
@@ -100,6 +103,7 @@ fn new_build() -> NewBuild {
             planned_at: None,
             cancelled: None,
             ended: None,
+            artifacts_expired: false,
         },
         inputs: Inputs {
             runtime: String::new(),

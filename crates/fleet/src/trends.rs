@@ -16,16 +16,16 @@ use crate::stored::{decode, encode};
 use crate::{Error, Fleet, Seen, Update};
 
 /// Indexes.
-const DUE: &str = "trends/due";
+pub(crate) const DUE: &str = "trends/due";
 const PROJECTS: &str = "trends/projects";
 
 const MEASUREMENTS_AT_ONCE: usize = 5_000;
 
-fn due_key(id: &BuildId) -> String {
+pub(crate) fn due_key(id: &BuildId) -> String {
     format!("{DUE}/{}", escape(&id.0))
 }
 
-fn listeners_key(id: &BuildId) -> String {
+pub(crate) fn listeners_key(id: &BuildId) -> String {
     format!("{}/listeners", due_key(id))
 }
 

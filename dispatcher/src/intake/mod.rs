@@ -8,7 +8,7 @@ mod submission;
 mod submitter;
 mod supplied;
 
-use perflane_fleet::artifacts::ArtifactPath;
+use perflane_fleet::artifacts::{ArtifactPath, Digest};
 use perflane_fleet::history::TaskHistory;
 use perflane_fleet::lanes::{Facts, LanesFile, LanesInForce};
 use perflane_fleet::notify::Target;
@@ -57,10 +57,9 @@ impl Dispatcher {
         {
             return Ok(receipt);
         }
-        for digest in submission.files.iter().chain(&submission.binary) {
-            if !self.artifacts.exists(&ArtifactPath::upload(digest)).await? {
-                return Err(Error::Request(format!("nothing was uploaded as {digest}")));
-            }
+        let uploads = submission.files.iter().chain(&submission.binary);
+        if let Some(digest) = self.missing_upload(uploads).await? {
+            return Err(Error::Request(format!("nothing was uploaded as {digest}")));
         }
         let library = self.library.clone();
         let checked = tokio::task::spawn_blocking(move || check(&submission, &library));
@@ -70,6 +69,18 @@ impl Dispatcher {
         let mut receipt = self.store(draft, lane, idempotency_key).await?;
         receipt.warnings = checked.warnings;
         Ok(receipt)
+    }
+
+    async fn missing_upload<'a>(
+        &self,
+        uploads: impl Iterator<Item = &'a Digest>,
+    ) -> Result<Option<&'a Digest>, Error> {
+        for digest in uploads {
+            if !self.artifacts.exists(&ArtifactPath::upload(digest)).await? {
+                return Ok(Some(digest));
+            }
+        }
+        Ok(None)
     }
 
     /// The answer to a submission whose key has been seen.
@@ -175,6 +186,7 @@ impl Dispatcher {
                 planned_at: None,
                 cancelled: None,
                 ended: None,
+                artifacts_expired: false,
             },
             inputs: draft.inputs,
             pinned: draft.pinned,

@@ -23,6 +23,11 @@ impl Dispatcher {
             return Err(Error::Conflict(format!("build {id} has not ended yet")));
         }
         let inputs = self.fleet.inputs(id).await?;
+        if self.missing_upload(inputs.uploads()).await?.is_some() {
+            return Err(Error::Conflict(format!(
+                "retention has removed the files that were sent with build {id}; submit it again"
+            )));
+        }
         let mut units = self.fleet.units(&old).await?;
         if only_failed {
             let journal = self.fleet.whole_journal(id).await?;

@@ -2,6 +2,7 @@
 
 mod chores;
 mod mirror;
+mod sweeper;
 mod term;
 mod tickets;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use perflane_fleet::artifacts::Artifacts;
 use perflane_fleet::lanes::WorkerSettings;
 use perflane_fleet::queue::Queue;
 use perflane_fleet::{Backoff, Error, Fleet, Lead, persist};
@@ -30,11 +32,20 @@ pub struct Duties {
     pub launchers: Option<Launchers>,
     /// Runs for as long as each term lasts.
     pub reaper: Option<Patrol>,
+    /// Without them nothing is ever removed.
+    pub artifacts: Option<Artifacts>,
 }
 
 pub type Patrol = Arc<dyn Fn() -> BoxFuture<'static, Infallible> + Send + Sync>;
 
 impl Duties {
+    async fn sweep(&self, lead: &Lead) -> Infallible {
+        match &self.artifacts {
+            Some(artifacts) => sweeper::keep_sweeping(lead, artifacts).await,
+            None => std::future::pending().await,
+        }
+    }
+
     async fn reap(&self) -> Infallible {
         match &self.reaper {
             Some(reaper) => reaper().await,
@@ -43,17 +54,8 @@ impl Duties {
     }
 }
 
-/// Leads whenever no other dispatcher does, until `stop`.
+/// Leads whenever no other dispatcher does, and sees to `duties` meanwhile, until `stop`.
 pub async fn lead(
-    fleet: Fleet,
-    queue: Arc<dyn Queue>,
-    stop: CancellationToken,
-) -> Result<(), Error> {
-    lead_with(fleet, queue, Duties::default(), stop).await
-}
-
-/// Like [`lead`], and sees to `duties` while it leads.
-pub async fn lead_with(
     fleet: Fleet,
     queue: Arc<dyn Queue>,
     duties: Duties,
@@ -68,6 +70,7 @@ pub async fn lead_with(
             ended = crate::notify::send_all(&lead) => ended,
             ended = serve(&lead, &queue, &duties) => ended,
             never = duties.reap() => Ok(never),
+            never = duties.sweep(&lead) => Ok(never),
             () = stop.cancelled() => {
                 // If this fails, the lock lapses by itself.
                 let _ = timeout(RESIGN_WITHIN, lead.resign()).await;

@@ -138,3 +138,12 @@ async fn booting_machines_take_up_room_and_draining_ones_do_not() {
     let report = stage.reports.try_recv().unwrap();
     assert!(matches!(report, Report::Surveyed { coming: 1, room: 3 }));
 }
+
+#[tokio::test]
+async fn a_live_lock_exempts_a_machine_however_short_the_patience() {
+    let mut stage = Stage::new(&["locked", "silent"]).await;
+    stage.keeper.patience = Duration::ZERO;
+    let _worker = stage.join(Some("locked")).await;
+
+    assert_eq!(stage.running_after_a_round().await, ["locked"]);
+}

@@ -58,6 +58,8 @@ pub struct BuildView {
     pub plain_tasks: Vec<TaskName>,
     /// The directory or S3 prefix of its artifacts.
     pub artifacts: String,
+    /// Retention has removed them, so it lists no archives and has only the end of each log.
+    pub artifacts_expired: bool,
     /// What looked wrong in the build file; only in the answer to a submission.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -234,7 +236,8 @@ impl Dispatcher {
             tests,
             checks: checks.collect(),
             setbacks: setbacks(tasks, journal.iter()),
-            archives: archives.collect(),
+            archives: archives.filter(|_| !build.artifacts_expired).collect(),
+            artifacts_expired: build.artifacts_expired,
             plain_tasks: plain.map(|(index, _)| TaskName::of(tasks, index)).collect(),
             artifacts: self.artifacts.locate(&ArtifactPath::of_build(id)),
             warnings: Vec::new(),

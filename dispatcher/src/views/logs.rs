@@ -103,13 +103,19 @@ impl LogView {
 
 impl Dispatcher {
     pub async fn logs(&self, id: &BuildId, after: u64) -> Result<LogPage, Error> {
-        self.build(id).await?;
+        let build = self.build(id).await?;
         let tasks = self.fleet.inputs(id).await?.tasks;
         let journal = self.fleet.journal(id, after, ENTRIES_PER_PAGE).await?;
         let logs = journal
             .iter()
             .flat_map(|(_, e)| LogView::of_entry(&tasks, e));
         let mut logs: Vec<_> = logs.collect();
+        for log in logs.iter_mut().filter(|_| build.artifacts_expired) {
+            if log.artifact.take().is_some() {
+                log.tail
+                    .insert_str(0, "[retention has removed the start of this output]\n");
+            }
+        }
         let next = journal.get(ENTRIES_PER_PAGE - 1).map(|(number, _)| *number);
         if next.is_none() {
             let running = self.fleet.running(id).await?.into_iter();

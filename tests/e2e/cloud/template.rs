@@ -71,7 +71,9 @@ fn the_roles_allow_exactly_the_calls_that_the_code_makes() {
     let both = both.map(String::from).to_vec();
     let leader = [
         calls(reaping),
-        vec!["ec2:DetachInternetGateway".to_owned()],
+        ["ec2:DetachInternetGateway", "s3:DeleteObject"]
+            .map(String::from)
+            .to_vec(),
         calls(&read("crates/aws/src/sdk/auto_scaling.rs")),
         both.clone(),
     ];
@@ -87,7 +89,7 @@ fn the_roles_allow_exactly_the_calls_that_the_code_makes() {
 fn the_template_passes_cfn_lint() {
     match Command::new("cfn-lint").arg(shipped(TEMPLATE)).output() {
         Ok(output) => drop(expect(0, &output)),
-        Err(_) => eprintln!("skipped: cfn-lint is not on PATH; `pip install cfn-lint` gets it"),
+        Err(_) => eprintln!("skipped: cfn-lint is not on PATH; tests/run --aws provides it"),
     }
 }
 

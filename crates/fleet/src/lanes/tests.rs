@@ -63,3 +63,23 @@ routes:
     assert_eq!(lane(None, Some("release/8/fix")), "release");
     assert_eq!(lane(Some(Kind::Mainline), None), "first");
 }
+
+#[test]
+fn timeouts_that_would_take_live_workers_for_dead_are_refused() {
+    for (settings, cause) in [
+        (
+            "workers: {lock_ttl: 100ms}",
+            "`lock_ttl` must be at least 500ms",
+        ),
+        (
+            "workers: {idle_timeout: 0}",
+            "`idle_timeout` must be above 0",
+        ),
+    ] {
+        let refused = LanesFile::parse(&format!("lanes: [{{name: a}}]\n{settings}"), "l.yml");
+        assert_eq!(
+            refused.unwrap_err().to_string(),
+            format!("l.yml:2: {cause}")
+        );
+    }
+}

@@ -14,7 +14,7 @@ use perflane_scheduler::{JobId, LaneName};
 use serde::{Deserialize, Serialize};
 
 pub use self::embedded::EmbeddedQueue;
-pub use self::rabbitmq::RabbitQueue;
+pub use self::rabbitmq::{QueueState, RabbitQueue};
 use crate::Token;
 
 /// A pointer to a stored job. It is good while the job holds the same release.

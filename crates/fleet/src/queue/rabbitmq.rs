@@ -12,6 +12,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::AMQPUri;
 use lapin::{
     Acker, BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer,
+    ErrorKind,
 };
 use perflane_scheduler::LaneName;
 use tokio::sync::{Mutex, oneshot};
@@ -25,6 +26,17 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 const HEARTBEAT_SECONDS: u16 = 10;
 const PERSISTENT: u8 = 2;
 const REPLY_SUCCESS: u16 = 200;
+const NOT_FOUND: u16 = 404;
+const PRECONDITION_FAILED: u16 = 406;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum QueueState {
+    /// It is made on first use.
+    Missing,
+    Sound,
+    /// Someone has made it with other arguments. Has the broker's words.
+    Mismatched(String),
+}
 
 pub struct RabbitQueue {
     uri: AMQPUri,
@@ -64,7 +76,40 @@ impl RabbitQueue {
         Ok(queue)
     }
 
-    fn name(&self, lane: &LaneName) -> String {
+    /// Creates nothing.
+    pub async fn inspect(&self, lane: &LaneName) -> Result<QueueState, QueueError> {
+        let queue = self.name(lane);
+        let look = |session: Arc<Session>| async move {
+            let passive = QueueDeclareOptions::default().passive();
+            let found = session.channel.queue_declare(
+                queue.as_str().into(),
+                passive,
+                FieldTable::default(),
+            );
+            found.await?;
+            Ok(session.declare(&queue).await?)
+        };
+        let Err(error) = self.on(&self.publishing, look).await else {
+            return Ok(QueueState::Sound);
+        };
+        if let QueueError::Broker {
+            fault: BrokerFault::Protocol(fault),
+            ..
+        } = &error
+            && let ErrorKind::ProtocolError(refusal) = fault.kind()
+        {
+            match refusal.get_id() {
+                NOT_FOUND => return Ok(QueueState::Missing),
+                PRECONDITION_FAILED => {
+                    return Ok(QueueState::Mismatched(refusal.get_message().to_string()));
+                }
+                _ => {}
+            }
+        }
+        Err(error)
+    }
+
+    pub fn name(&self, lane: &LaneName) -> String {
         format!("{}.lane.{lane}", self.namespace)
     }
 

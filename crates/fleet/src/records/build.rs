@@ -32,6 +32,9 @@ pub struct Build {
     /// Why it was cancelled.
     pub cancelled: Option<String>,
     pub ended: Option<Ending>,
+    /// Retention has removed its work directories and whole logs.
+    #[serde(default)]
+    pub artifacts_expired: bool,
 }
 
 impl Build {
@@ -145,6 +148,12 @@ pub struct Inputs {
     #[serde(default)]
     pub binary: Option<Digest>,
     pub tasks: Vec<Task>,
+}
+
+impl Inputs {
+    pub fn uploads(&self) -> impl Iterator<Item = &Digest> {
+        self.files.iter().chain(&self.binary)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -38,6 +38,7 @@ on_both!(
     an_index_is_paged_in_both_directions,
     a_log_is_numbered_without_gaps,
     a_follower_wakes_for_a_new_entry,
+    names_are_listed_once_by_kind,
 );
 
 async fn get(store: &Arc<dyn Store>, key: &str) -> Option<String> {
@@ -171,6 +172,25 @@ async fn a_log_is_numbered_without_gaps(store: Arc<dyn Store>) {
     write(&store, |w| w.delete_log("whole")).await;
     assert_eq!(store.last_entry("whole").await.unwrap(), 0);
     assert_eq!(store.last_entry("capped").await.unwrap(), 1_000);
+}
+
+async fn names_are_listed_once_by_kind(store: Arc<dyn Store>) {
+    write(&store, |w| {
+        w.put("b", "1")
+            .put("a:*", "1")
+            .put("gone", "1")
+            .delete("gone")
+    })
+    .await;
+    write(&store, |w| w.insert("index", "1").insert("index", "2")).await;
+    write(&store, |w| {
+        w.append("log", "1", None).append("log", "2", None)
+    })
+    .await;
+
+    assert_eq!(store.names(Kind::Key).await.unwrap(), ["a:*", "b"]);
+    assert_eq!(store.names(Kind::Index).await.unwrap(), ["index"]);
+    assert_eq!(store.names(Kind::Log).await.unwrap(), ["log"]);
 }
 
 async fn a_follower_wakes_for_a_new_entry(store: Arc<dyn Store>) {

@@ -12,7 +12,7 @@ use redb::{
 };
 use tokio::sync::watch;
 
-use super::{Entry, Follower, Page, Step, Store, StoreError, Write};
+use super::{Entry, Follower, Kind, Page, Step, Store, StoreError, Write};
 
 const KEYS: TableDefinition<&str, &str> = TableDefinition::new("keys");
 const INDEXES: TableDefinition<(&str, &str), ()> = TableDefinition::new("indexes");
@@ -73,6 +73,10 @@ fn create(path: &Path) -> Result<Database, redb::Error> {
     let database = Database::builder()
         .set_cache_size(CACHE_BYTES)
         .create(path)?;
+    // A file that has tables may be of a newer format, which must stay as it is.
+    if database.begin_read()?.list_tables()?.next().is_some() {
+        return Ok(database);
+    }
     let transaction = database.begin_write()?;
     transaction.open_table(KEYS)?;
     transaction.open_table(INDEXES)?;
@@ -217,6 +221,36 @@ impl Store for EmbeddedStore {
         let log = log.to_owned();
         self.blocking(move |inner| {
             last_entry(&inner.database.begin_read()?.open_table(LOGS)?, &log)
+        })
+        .await
+    }
+
+    async fn names(&self, kind: Kind) -> Result<Vec<String>, StoreError> {
+        self.blocking(move |inner| {
+            let (transaction, mut names) = (inner.database.begin_read()?, Vec::<String>::new());
+            let mut note = |name: &str| {
+                if names.last().is_none_or(|last| last != name) {
+                    names.push(name.to_owned());
+                }
+            };
+            match kind {
+                Kind::Key => {
+                    for row in transaction.open_table(KEYS)?.iter()? {
+                        note(row?.0.value());
+                    }
+                }
+                Kind::Index => {
+                    for row in transaction.open_table(INDEXES)?.iter()? {
+                        note(row?.0.value().0);
+                    }
+                }
+                Kind::Log => {
+                    for row in transaction.open_table(LOGS)?.iter()? {
+                        note(row?.0.value().0);
+                    }
+                }
+            }
+            Ok(names)
         })
         .await
     }

@@ -5,6 +5,7 @@
 mod contract;
 mod embedded;
 mod redis;
+mod redis_report;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 
 pub use self::embedded::EmbeddedStore;
 pub use self::redis::RedisStore;
+pub use self::redis_report::RedisReport;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -50,6 +52,9 @@ pub trait Store: Send + Sync {
     /// The number of a log's newest entry; 0 if it has none.
     async fn last_entry(&self, log: &str) -> Result<u64, StoreError>;
 
+    /// All names of one kind, sorted; expiring keys may be left out. It reads the whole store.
+    async fn names(&self, kind: Kind) -> Result<Vec<String>, StoreError>;
+
     /// A reader that can wait for a log to grow without holding up other calls.
     fn follow(&self, log: &str) -> Box<dyn Follower>;
 
@@ -66,6 +71,13 @@ pub trait Follower: Send {
         limit: usize,
         patience: Duration,
     ) -> Result<Vec<Entry>, StoreError>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Key,
+    Index,
+    Log,
 }
 
 /// Entries are numbered 1, 2, 3 without gaps, so a reader can tell that a capped log outran it.

@@ -1,5 +1,6 @@
 //! The store of a fleet: strings, sorted sets and streams in Redis 7 or later.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use async_trait::async_trait;
 use redis::aio::{ConnectionManager, ConnectionManagerConfig, MultiplexedConnection};
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, RedisError, Script, cmd};
 
-use super::{Entry, Follower, Page, Step, Store, StoreError, Write};
+use super::{Entry, Follower, Kind, Page, Step, Store, StoreError, Write};
 use crate::address::without_password;
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
@@ -68,7 +69,7 @@ impl RedisStore {
         Ok(store)
     }
 
-    async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+    pub(super) async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         let reply = command.query_async(&mut self.connection.clone()).await;
         reply.map_err(|source| self.server.error(source))
     }
@@ -123,6 +124,37 @@ impl Store for RedisStore {
         let range = (self.server.key(log), "+", "-", "COUNT", 1);
         let newest = entries(self.query(cmd("XREVRANGE").arg(range)).await?);
         Ok(newest.first().map_or(0, |entry| entry.number))
+    }
+
+    async fn names(&self, kind: Kind) -> Result<Vec<String>, StoreError> {
+        let kind = match kind {
+            Kind::Key => "string",
+            Kind::Index => "zset",
+            Kind::Log => "stream",
+        };
+        let (prefix, mut names, mut cursor) = (self.server.key(""), BTreeSet::new(), 0u64);
+        loop {
+            let scan = (
+                cursor,
+                "MATCH",
+                format!("{prefix}*"),
+                "COUNT",
+                5_000,
+                "TYPE",
+                kind,
+            );
+            let (next, found): (u64, Vec<String>) = self.query(cmd("SCAN").arg(scan)).await?;
+            names.extend(
+                found
+                    .iter()
+                    .flat_map(|key| key.strip_prefix(&prefix))
+                    .map(String::from),
+            );
+            cursor = next;
+            if cursor == 0 {
+                return Ok(names.into_iter().collect());
+            }
+        }
     }
 
     fn follow(&self, log: &str) -> Box<dyn Follower> {

@@ -1,0 +1,35 @@
+//! When the leader applies the lanes file's `retention`.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use perflane_fleet::artifacts::Artifacts;
+use perflane_fleet::retention::{Retention, Swept};
+use perflane_fleet::{Lead, persist};
+use tokio::time::sleep;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const SWEEP_AT_LEAST_EVERY: Duration = Duration::from_secs(3_600);
+
+/// Sweeps at once, whenever the setting changes, and so often that nothing is a tenth overdue.
+pub(super) async fn keep_sweeping(lead: &Lead, artifacts: &Artifacts) -> Infallible {
+    let mut last: Option<(Retention, Instant)> = None;
+    loop {
+        if let Ok(Some(lanes)) = persist(|| lead.fleet().lanes()).await {
+            let keep = lanes.settings.retention;
+            let every = keep.shortest().map_or(Duration::MAX, |age| age / 10);
+            let every = every.min(SWEEP_AT_LEAST_EVERY);
+            if last.is_none_or(|(kept, at)| kept != keep || at.elapsed() >= every) {
+                match lead.sweep(keep, artifacts).await {
+                    Ok(swept) if swept == Swept::default() => {}
+                    Ok(Swept { builds, files, .. }) => {
+                        tracing::info!("retention removed {builds} build(s) and {files} file(s)");
+                    }
+                    Err(error) => tracing::warn!("old builds stay for now: {error}"),
+                }
+                last = Some((keep, Instant::now()));
+            }
+        }
+        sleep(LOOK_EVERY).await;
+    }
+}
