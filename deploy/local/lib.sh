@@ -75,15 +75,14 @@ unpack_iperf3() (
     chmod +x bin/iperf3 && bin/iperf3 --version
 )
 
-# Nor has it schemathesis, which comes from PyPI. Only that one program goes on PATH.
-use_schemathesis() {
-    local version=4.32.5
-    local dir=$TOOLS/schemathesis-$version
+# use_from_pypi PROGRAM VERSION: gives it an environment of its own, of which only it goes on PATH.
+use_from_pypi() {
+    local dir=$TOOLS/$1-$2
     export PATH=$dir/path:$PATH
-    [[ ! -x $dir/path/schemathesis ]] || return 0
-    if ! { python3 -m venv --clear "$dir" && "$dir/bin/pip" install "schemathesis==$version" &&
-        mkdir "$dir/path" && ln -s "$dir/bin/schemathesis" "$dir/path/"; } >"$dir.log" 2>&1; then
-        say "pip could not install schemathesis (see $dir.log), so its test will be skipped"
+    [[ ! -x $dir/path/$1 ]] || return 0
+    if ! { python3 -m venv --clear "$dir" && "$dir/bin/pip" install "$1==$2" &&
+        mkdir "$dir/path" && ln -s "$dir/bin/$1" "$dir/path/"; } >"$dir.log" 2>&1; then
+        say "pip could not install $1 (see $dir.log), so its test will be skipped"
     fi
 }
 

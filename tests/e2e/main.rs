@@ -3,12 +3,15 @@
 #[cfg(feature = "aws")]
 mod cloud;
 mod dsi;
+mod faults;
 mod fleet;
 mod intake;
 mod load;
+mod operating;
 mod pages;
 mod rig;
 mod scaling;
+mod servers;
 mod simulate;
 mod sshd;
 mod static_hosts;

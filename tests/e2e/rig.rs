@@ -12,6 +12,8 @@ use tempfile::TempDir;
 
 use crate::support::{eventually, expect};
 
+pub(crate) const ONE_LANE: &str = "lanes: [{name: main}]";
+
 /// The `cmd` of a test that notes its start, then waits until its gate or all gates are open.
 pub(crate) const GATED: &str = r#"'echo "$PERFLANE_TEST" >> "$RIG/started"; until [ -e "$RIG/open-$PERFLANE_TEST" -o -e "$RIG/open-all" ]; do sleep 0.02; done'"#;
 
@@ -45,12 +47,21 @@ impl Rig {
             eprintln!("skipped: no RabbitMQ and Redis; tests/run starts them");
             return None;
         };
-        let rig = Self::new().with("PERFLANE_AMQP_URL", &amqp);
+        Some(Self::new().using(&amqp, &redis))
+    }
+
+    /// In a namespace of its own on these servers.
+    pub(crate) fn using(self, amqp: &str, redis: &str) -> Self {
         let namespace = perflane_fleet::Token::random();
-        Some(
-            rig.with("PERFLANE_REDIS_URL", &redis)
-                .with("PERFLANE_NAMESPACE", namespace.as_str()),
-        )
+        self.with("PERFLANE_AMQP_URL", amqp)
+            .with("PERFLANE_REDIS_URL", redis)
+            .with("PERFLANE_NAMESPACE", namespace.as_str())
+    }
+
+    /// The value of the variable `PERFLANE_<name>`.
+    pub(crate) fn setting(&self, name: &str) -> &str {
+        let name = format!("PERFLANE_{name}");
+        &self.env.iter().rfind(|(n, _)| *n == name).unwrap().1
     }
 
     /// Sets a variable for every command.
@@ -96,7 +107,14 @@ impl Rig {
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_perflane"));
+        self.command_under(&[], arguments)
+    }
+
+    /// A perflane that `wrapper` becomes, as with `prlimit` or `nsenter`.
+    pub(crate) fn command_under(&self, wrapper: &[&str], arguments: &[&str]) -> Command {
+        let program = [wrapper, &[env!("CARGO_BIN_EXE_perflane")]].concat();
+        let mut command = Command::new(program[0]);
+        command.args(&program[1..]);
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("PERFLANE_")) {
             command.env_remove(name);
         }
@@ -186,6 +204,10 @@ impl Process {
 
     pub(crate) fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub(crate) fn exit(&mut self) -> ExitStatus {

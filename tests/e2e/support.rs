@@ -60,3 +60,8 @@ pub(crate) fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> 
 pub(crate) fn wait_until(what: &str, condition: impl Fn() -> bool) {
     eventually(what, || condition().then_some(()));
 }
+
+pub(crate) fn sorted(mut tests: Vec<String>) -> Vec<String> {
+    tests.sort();
+    tests
+}

@@ -2,12 +2,14 @@
 
 mod api;
 mod bad_input;
+mod hosts;
 mod lanes;
 mod mongodb;
 mod run;
 mod suites;
 mod workers;
 
+use crate::rig::ONE_LANE;
+
 /// Short enough to wait out, and long enough for a live worker on a loaded machine.
 const QUICK_LOCKS: &str = "lanes: [{name: main}]\nworkers: {lock_ttl: 4s}";
-const ONE_LANE: &str = "lanes: [{name: main}]";

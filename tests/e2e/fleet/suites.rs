@@ -115,3 +115,22 @@ fn junit_names_give_history_to_pytest_node_ids() {
         "2 test(s), 1 with history",
     );
 }
+
+#[test]
+fn a_retry_runs_the_recorded_list_whatever_the_files_say_now() {
+    let rig = Rig::new();
+    let _dispatcher = rig.dispatcher(super::ONE_LANE, &["--workers=1"]);
+    let cmd = r#"echo "$PERFLANE_TEST" >> "$RIG/started""#;
+    rig.write(
+        "b.yml",
+        format!("project: p\ntasks: [{{name: t, cmd: '{cmd}', tests_cmd: cat list}}]"),
+    );
+    rig.write("list", "a\nb\n");
+    let first = rig.submit(&["b.yml"]);
+    rig.outcome(0, &first);
+    rig.write("list", "c\n");
+
+    rig.expect(0, &["retry", &first, "--wait"]);
+
+    assert_eq!(crate::support::sorted(rig.started(4)), ["a", "a", "b", "b"]);
+}

@@ -5,12 +5,7 @@ use serde_json::Value;
 
 use super::{ONE_LANE, QUICK_LOCKS};
 use crate::rig::{Rig, column};
-use crate::support::{assert_has, processes_in, wait_until};
-
-fn sorted(mut tests: Vec<String>) -> Vec<String> {
-    tests.sort();
-    tests
-}
+use crate::support::{assert_has, processes_in, sorted, wait_until};
 
 #[test]
 fn a_killed_workers_unfinished_tests_run_elsewhere_with_one_result_each() {

@@ -1,0 +1,227 @@
+//! Replays every write that Redis has made, and lists the rules that were broken.
+//!
+//! It reads Redis's append-only file, and shares no code with the fleet that it judges.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::link::WRITER;
+use super::resp;
+
+/// A key without its namespace, and its new value or entry. None deletes it.
+type Step = (String, Option<String>);
+
+#[derive(Default)]
+pub(super) struct History {
+    keys: BTreeMap<String, String>,
+    /// The process that holds the leader's lock, and those that hold jobs.
+    holders: HashMap<String, String>,
+    /// By build and test.
+    results: BTreeMap<(String, String), Vec<String>>,
+    pub(super) faults: Vec<String>,
+    pub(super) writes: usize,
+    pub(super) revocations: usize,
+    pub(super) terms: usize,
+}
+
+fn json(text: Option<&String>) -> Value {
+    text.map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
+}
+
+/// The key of the job that `key` is, or reports on.
+fn job_of(key: &str) -> Option<&str> {
+    let is_job = key.starts_with("build/") && key.contains("/job/");
+    is_job.then(|| key.trim_end_matches("/progress"))
+}
+
+impl History {
+    pub(super) fn read(redis: &Path) -> Self {
+        let file = File::open(redis.join("appendonlydir/appendonly.aof.1.incr.aof"));
+        let mut file = BufReader::new(file.unwrap());
+        let (mut history, mut steps, mut open) = (Self::default(), Vec::new(), false);
+        while let Some(command) = resp::read(&mut file) {
+            let key = || {
+                command[1]
+                    .split_once(':')
+                    .map_or(command[1].as_str(), |k| k.1)
+                    .to_owned()
+            };
+            match command[0].to_uppercase().as_str() {
+                "MULTI" => open = true,
+                "EXEC" => open = false,
+                "SET" => steps.push((key(), Some(command[2].clone()))),
+                "XADD" => steps.push((key(), command.last().cloned())),
+                "DEL" | "UNLINK" => steps.push((key(), None)),
+                _ => {}
+            }
+            if !open {
+                history.write(std::mem::take(&mut steps));
+            }
+        }
+        history
+    }
+
+    /// A write without a writer is Redis letting a key expire.
+    fn write(&mut self, mut steps: Vec<Step>) {
+        let writer = steps.pop_if(|(key, _)| key == WRITER).and_then(|s| s.1);
+        if let Some(writer) = &writer {
+            self.writes += 1;
+            match writer.starts_with("dispatcher") {
+                true => self.judge_dispatcher(writer, &steps),
+                false => self.judge_worker(writer, &steps),
+            }
+        }
+        for (key, value) in steps {
+            self.apply(writer.as_deref().unwrap_or_default(), key, value);
+        }
+    }
+
+    fn holds(&self, writer: &str, key: &str) -> bool {
+        self.holders.get(key).is_some_and(|holder| holder == writer)
+    }
+
+    fn judge_dispatcher(&mut self, writer: &str, steps: &[Step]) {
+        // Redis may notice that a lock has expired in the very write that depends on it.
+        let lapsed = |lock: &str| {
+            let deletions = steps
+                .iter()
+                .filter(|(key, value)| key == lock && value.is_none());
+            // A revocation deletes the worker's lock itself.
+            !self.keys.contains_key(lock) || deletions.count() > usize::from(lock != "leader")
+        };
+        let mut faults = Vec::new();
+        for (key, value) in steps {
+            let leaders_only = ["overview", "totals"].contains(&key.as_str())
+                || ["/job/", "/journal", "/plan/", "/layout", "/tally"]
+                    .iter()
+                    .any(|p| key.contains(p))
+                || (key == "leader" && value.is_some() && !lapsed(key));
+            if leaders_only && !self.holds(writer, "leader") {
+                faults.push(format!("a stale leader, {writer}, wrote {key}"));
+            }
+            if job_of(key) == Some(key)
+                && let Some(worker) =
+                    json(self.keys.get(key))["state"]["claimed"]["worker"].as_str()
+                && json(value.as_ref())["state"]["claimed"].is_null()
+            {
+                self.revocations += 1;
+                if !lapsed(&format!("worker/{worker}/lock")) {
+                    faults.push(format!("{key} was taken from a worker whose lock was live"));
+                }
+            }
+        }
+        self.faults.extend(faults);
+    }
+
+    fn judge_worker(&mut self, writer: &str, steps: &[Step]) {
+        let jobs: Vec<_> = steps.iter().filter_map(|(key, _)| job_of(key)).collect();
+        for job in &jobs {
+            let released = !json(self.keys.get(*job))["state"]["released"].is_null();
+            if !released && !self.holds(writer, job) {
+                self.faults
+                    .push(format!("a stale worker, {writer}, wrote {job}"));
+            }
+        }
+        let reports = steps.iter().any(|(key, _)| key.ends_with("/journal"));
+        if reports && !jobs.iter().any(|job| self.holds(writer, job)) {
+            self.faults
+                .push(format!("a stale worker, {writer}, reported without a job"));
+        }
+    }
+
+    fn apply(&mut self, writer: &str, key: String, value: Option<String>) {
+        if let Some(build) = key.strip_suffix("/journal") {
+            let entry = json(value.as_ref());
+            for test in entry["result"]["tests"].as_array().into_iter().flatten() {
+                let [name, status] =
+                    ["name", "status"].map(|f| test[f].as_str().unwrap().to_owned());
+                self.results
+                    .entry((build.to_owned(), name))
+                    .or_default()
+                    .push(status);
+            }
+            return;
+        }
+        let is_held = match key.as_str() {
+            "leader" => value.is_some(),
+            _ => job_of(&key) == Some(&key) && !json(value.as_ref())["state"]["claimed"].is_null(),
+        };
+        if !is_held {
+            self.holders.remove(&key);
+        } else if !self.holders.contains_key(&key) {
+            self.terms += usize::from(key == "leader");
+            self.holders.insert(key.clone(), writer.to_owned());
+        }
+        match value {
+            Some(value) => self.keys.insert(key, value),
+            None => self.keys.remove(&key),
+        };
+    }
+
+    pub(super) fn leader(&self) -> Option<&str> {
+        self.holders.get("leader").map(String::as_str)
+    }
+
+    /// Each build's key and record.
+    fn builds(&self) -> impl Iterator<Item = (&String, Value)> {
+        let is_build = |key: &str| {
+            key.strip_prefix("build/")
+                .is_some_and(|id| !id.contains('/'))
+        };
+        let builds = self.keys.iter().filter(move |(key, _)| is_build(key));
+        builds.map(|(key, record)| (key, json(Some(record))))
+    }
+
+    pub(super) fn open_builds(&self) -> usize {
+        self.builds()
+            .filter(|(_, build)| build["ended"].is_null())
+            .count()
+    }
+
+    /// The rules for a fleet that has come to rest. `ran` lists the tests that reached their last
+    /// line, and a test must fail if and only if its name ends in `bad`.
+    pub(super) fn conclude(&mut self, accepted: &[String], ran: &str) -> usize {
+        let mut faults = Vec::new();
+        for id in accepted
+            .iter()
+            .filter(|id| !self.keys.contains_key(&format!("build/{id}")))
+        {
+            faults.push(format!("build {id} was accepted and is lost"));
+        }
+        for (key, build) in self.builds() {
+            let names: Vec<_> = self.results.keys().filter(|(b, _)| b == key).collect();
+            if build["tests"] != names.len() {
+                faults.push(format!(
+                    "{key} has results for {} of {} tests",
+                    names.len(),
+                    build["tests"]
+                ));
+            }
+            let bad = names.iter().any(|(_, name)| name.ends_with("bad"));
+            if build["ended"]["status"] != if bad { "failed" } else { "passed" } {
+                faults.push(format!("{key} ended as {}", build["ended"]));
+            }
+        }
+        for ((_, name), statuses) in &self.results {
+            let expected = if name.ends_with("bad") {
+                "failed"
+            } else {
+                "passed"
+            };
+            if statuses != &[expected] {
+                faults.push(format!("test {name} has the results {statuses:?}"));
+            }
+            if !ran.lines().any(|line| line == name) {
+                faults.push(format!("test {name} has a result and never ran"));
+            }
+        }
+        let left = self.keys.keys().filter(|key| job_of(key).is_some());
+        faults.extend(left.map(|key| format!("{key} is left over")));
+        self.faults.extend(faults);
+        self.results.len()
+    }
+}
