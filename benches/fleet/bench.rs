@@ -1,4 +1,4 @@
-//! A fleet to measure: the real dispatcher with the shipped lanes, in a namespace of its own.
+//! A fleet to measure: the real dispatcher, in a namespace of its own.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -15,12 +15,14 @@ use tempfile::TempDir;
 use crate::Result;
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+const LONGEST_WAIT: Duration = Duration::from_secs(1_200);
 const START_WITHIN: Duration = Duration::from_secs(60);
 
 pub(crate) struct Bench {
     directory: TempDir,
-    namespace: Token,
-    children: Vec<Child>,
+    pub(crate) namespace: Token,
+    /// The dispatcher comes first.
+    pub(crate) children: Vec<Child>,
     pub(crate) fleet: Fleet,
     pub(crate) url: String,
 }
@@ -28,6 +30,24 @@ pub(crate) struct Bench {
 pub(crate) fn server(name: &str) -> Result<String> {
     let url = std::env::var(format!("PERFLANE_TEST_{name}_URL"));
     Ok(url.map_err(|_| "there is no RabbitMQ and Redis to measure on; use benches/run")?)
+}
+
+pub(crate) async fn connect(namespace: &str) -> Result<(Fleet, Arc<dyn Queue>)> {
+    let store = RedisStore::connect(&server("REDIS")?, namespace).await?;
+    let queue = RabbitQueue::connect(&server("AMQP")?, namespace).await?;
+    Ok((Fleet::open(Arc::new(store)).await?, Arc::new(queue)))
+}
+
+/// Looks again and again until `holds`.
+pub(crate) async fn until(mut holds: impl AsyncFnMut() -> Result<bool>) -> Result {
+    let started = Instant::now();
+    while !holds().await? {
+        if started.elapsed() > LONGEST_WAIT {
+            return Err(format!("gave up waiting after {LONGEST_WAIT:?}").into());
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Ok(())
 }
 
 pub(crate) fn shipped(path: &str) -> String {
@@ -47,24 +67,38 @@ pub(crate) fn timed(command: &mut Command) -> Result<(String, f64)> {
 }
 
 impl Bench {
-    /// Returns once the dispatcher listens and `workers` worker processes have joined.
+    /// With the shipped lanes. Returns once the dispatcher listens and `workers` worker processes have joined.
     pub(crate) async fn start(workers: usize) -> Result<Self> {
+        Self::with_lanes(&fs::read_to_string(shipped("lanes.yml"))?, workers).await
+    }
+
+    pub(crate) async fn with_lanes(lanes: &str, workers: usize) -> Result<Self> {
         let namespace = Token::random();
-        let store = RedisStore::connect(&server("REDIS")?, namespace.as_str()).await?;
         let mut bench = Self {
             directory: tempfile::tempdir()?,
-            fleet: Fleet::open(Arc::new(store)).await?,
+            fleet: connect(namespace.as_str()).await?.0,
             namespace,
             children: Vec::new(),
             url: String::new(),
         };
-        let lanes = shipped("lanes.yml");
-        let dispatcher = ["dispatcher", "--listen=127.0.0.1:0", "--lanes", &lanes];
-        bench.url = bench.spawn(&dispatcher, "listening on ").await?;
+        bench.write("lanes.yml", lanes)?;
+        bench.add_dispatcher().await?;
         for _ in 0..workers {
-            bench.spawn(&["worker"], "joined").await?;
+            bench.add_worker().await?;
         }
         Ok(bench)
+    }
+
+    /// Commands go to the newest dispatcher.
+    pub(crate) async fn add_dispatcher(&mut self) -> Result {
+        self.url = self
+            .spawn(&["dispatcher", "--listen=127.0.0.1:0"], "listening on ")
+            .await?;
+        Ok(())
+    }
+
+    pub(crate) async fn add_worker(&mut self) -> Result {
+        self.spawn(&["worker"], "joined").await.map(drop)
     }
 
     /// Waits for `sign` in the process's log, and gives the rest of that line.
@@ -88,11 +122,6 @@ impl Bench {
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-    }
-
-    pub(crate) async fn queue(&self) -> Result<Arc<dyn Queue>> {
-        let queue = RabbitQueue::connect(&server("AMQP")?, self.namespace.as_str()).await?;
-        Ok(Arc::new(queue))
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -1,7 +1,10 @@
 //! The figures of a live fleet, on real RabbitMQ and Redis. `benches/run` provides the servers.
 
 mod bench;
+mod no_op;
 mod overhead;
+mod recovery;
+mod scale;
 mod suites;
 
 use std::error::Error;
@@ -14,6 +17,9 @@ async fn main() -> Result {
         .skip(1)
         .filter(|a| !a.starts_with('-'))
         .collect();
+    if let [scale::CROWD, namespace] = chosen.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        return scale::crowd(namespace).await;
+    }
     let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|c| c == name);
     if wanted("overhead") {
         overhead::of_perflane().await?;
@@ -30,6 +36,18 @@ async fn main() -> Result {
     }
     if wanted("replica") {
         suites::replica().await?;
+    }
+    if wanted("deaths") {
+        recovery::deaths().await?;
+    }
+    if wanted("restart") {
+        recovery::restart().await?;
+    }
+    if wanted("stored") {
+        scale::stored_builds().await?;
+    }
+    if wanted("thousand") {
+        scale::thousand_workers().await?;
     }
     Ok(())
 }

@@ -3,15 +3,10 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
-use perflane_fleet::artifacts::ArtifactPath;
-use perflane_fleet::records::{self, TestStatus};
-use perflane_scheduler::ClusterKey;
-use perflane_worker::{Assignment, Outcome, Runner, Signals, Warmth, Worker};
-use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use perflane_worker::Signals;
 
 use crate::bench::{Bench, server, shipped, timed};
+use crate::no_op::{self, build};
 use crate::{Result, median};
 
 const WORKERS: usize = 2;
@@ -21,54 +16,9 @@ const PINGS: usize = 100;
 /// Lets the fleet come to rest between two submissions.
 const REST: Duration = Duration::from_millis(60);
 
-/// Starts no process. It tells when each unit reaches it.
-struct NoOp(mpsc::UnboundedSender<Instant>);
-
-#[async_trait]
-impl Runner for NoOp {
-    async fn set_up(&mut self, _: &Assignment<'_>) -> Result<Warmth, Box<Outcome>> {
-        let _ = self.0.send(Instant::now());
-        Ok(Warmth::Warm)
-    }
-
-    async fn run(&mut self, unit: &Assignment<'_>) -> Outcome {
-        let mut result = unit.unjudged(TestStatus::Passed, "");
-        result.tests[0].duration = Some(Duration::ZERO);
-        let spoiled = false;
-        Outcome { result, spoiled }
-    }
-
-    async fn collect(&mut self, _: &Assignment<'_>) -> Option<ArtifactPath> {
-        None
-    }
-
-    fn warm(&self) -> Option<(ClusterKey, Duration)> {
-        None
-    }
-
-    async fn cool(&mut self) {}
-}
-
-/// Each task is a job of its own.
-fn build(tasks: usize, tests: usize) -> Value {
-    let tests: Vec<_> = (0..tests).map(|test| format!("test-{test}")).collect();
-    let task = |task| json!({"name": format!("task-{task}"), "cmd": "true", "tests": tests});
-    json!({"project": "overhead", "tasks": (0..tasks).map(task).collect::<Vec<_>>()})
-}
-
 pub(crate) async fn of_perflane() -> Result {
     let (bench, signals) = (Bench::start(0).await?, Signals::default());
-    let (reached, mut arrivals) = mpsc::unbounded_channel();
-    for _ in 0..WORKERS {
-        let worker = Worker {
-            fleet: bench.fleet.clone(),
-            queue: bench.queue().await?,
-            record: records::Worker::new("bench", None, true),
-            runner: Box::new(NoOp(reached.clone())),
-            signals: signals.child(),
-        };
-        tokio::spawn(worker.run());
-    }
+    let mut arrivals = no_op::start(bench.namespace.as_str(), WORKERS, &signals).await?;
     // Queues are declared on first use.
     bench.run(&build(10, 1))?;
 
