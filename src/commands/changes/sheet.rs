@@ -35,6 +35,17 @@ const NAMES: [&str; 7] = [
     "project", "branch", "variant", "task", "test", "metric", "threads",
 ];
 
+/// What people write beside a formula under their data.
+const SUMMARIES: [&str; 7] = [
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "average",
+    "mean",
+    "median",
+];
+
 struct Sheet<'a> {
     file: &'a str,
     /// Empty if the file has none.
@@ -135,6 +146,7 @@ impl<'a> Sheet<'a> {
             usual_mark: if is_european { ',' } else { '.' },
         };
         sheet.drop_titles();
+        sheet.drop_summaries();
         if sheet.has_headings() {
             sheet.headings = sheet.rows.remove(0).1;
             sheet.drop_units();
@@ -152,6 +164,16 @@ impl<'a> Sheet<'a> {
         let has_words = |row: &usize| !self.rows[*row].1.iter().any(|cell| is_number(cell));
         let titles = full.filter(has_words).unwrap_or(0);
         self.rows.drain(..titles);
+    }
+
+    /// Drops last rows such as `Total,,31663`. A word that other rows begin with is a metric's name.
+    fn drop_summaries(&mut self) {
+        while let Some(((_, last), above)) = self.rows.split_last()
+            && SUMMARIES.contains(&last[0].trim_end_matches(':').to_lowercase().as_str())
+            && above.iter().all(|(_, cells)| cells[0] != last[0])
+        {
+            self.rows.pop();
+        }
     }
 
     /// Drops a row such as `,(ms),[1/s]` under the headings.

@@ -20,6 +20,7 @@ fn every_locale_gives_the_same_numbers() {
         "Date\tops\n1/2/26\t1.2345E+03\n1/3/26\t7%",
         "time,ops\n1700000000,1234.5\n1700000060,7",
         "ops\n1234,5\n7",
+        "commit,ops\na,1234.5\nb,7\nTotal,1241.5\nAverage:,620.75",
         "Results; nightly\n\ncommit,ops\n,(1/s)\na,1234.5\nb,7",
         r#"{"name": "ops", "values": [1234.5, 7]}"#,
     ] {
@@ -37,6 +38,7 @@ fn a_mark_before_three_digits_is_read_as_the_rest_of_its_column_suggests() {
 
 #[test]
 fn headings_are_optional_and_gaps_keep_their_rows() {
+    assert_eq!(read("metric,value\nmean,1\nmean,2"), "mean [1.0, 2.0]");
     assert_eq!(read("1\n2"), "column 1 [1.0, 2.0]");
     assert_eq!(read("x,1\ny,#N/A\nz,3"), "column 2 [1.0, NaN, 3.0]");
     assert_eq!(read("commit,time\na,2.5\nb,2.4"), "time [2.5, 2.4]");

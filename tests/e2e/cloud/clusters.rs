@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use reqwest::Method;
 
 use super::endpoint::elements;
-use super::{Site, Subnet, as_dispatcher, dispatcher};
+use super::{Subnet, as_dispatcher, dispatcher, site};
 use crate::rig::{Rig, column};
 use crate::sshd::generate_key;
 use crate::support::{assert_has, eventually, expect, installed, wait_until};
@@ -37,8 +37,8 @@ fn reap(rig: &Rig, arguments: &[&str]) -> String {
 
 #[test]
 fn a_whole_job_runs_on_ec2_with_its_archive_on_s3_and_leaves_nothing() {
-    let site = || Site::new(Rig::on_servers()?, Subnet::Existing);
-    let Some(Site { aws, sshd, rig }) = installed("mongod").and_then(|_| site()) else {
+    let own = || site(Rig::on_servers()?, Subnet::Existing);
+    let Some((aws, sshd, rig)) = installed("mongod").and_then(|_| own()) else {
         return;
     };
     let bucket = perflane_fleet::Token::random();
@@ -80,7 +80,7 @@ tasks:
 }
 
 #[test]
-fn an_upload_larger_than_one_part_reaches_its_test_through_s3() {
+fn an_upload_larger_than_one_part_reaches_its_test_through_s3_and_expires_there() {
     let Some(aws) = super::Endpoint::start() else {
         return;
     };
@@ -99,21 +99,27 @@ fn an_upload_larger_than_one_part_reaches_its_test_through_s3() {
     );
     rig.write(
         "b.yml",
-        "project: p\nfiles: [big]\ntasks: [{name: t, cmd: cmp big $RIG/big, tests: [a]}]",
+        "project: p\nfiles: [big]\ntasks: [{name: t, cmd: seq 999; cmp big $RIG/big, tests: [a]}]",
     );
 
     rig.expect(0, &["run", "b.yml", "--workers=1"]);
 
-    let listing = aws.s3(
-        Method::GET,
-        &format!("/{bucket}?list-type=2&prefix=uploads"),
-    );
-    assert_has(&elements(&listing, "ETag")[0], "-2");
+    let files = |folder| {
+        let listing = aws.s3(
+            Method::GET,
+            &format!("/{bucket}?list-type=2&prefix={folder}"),
+        );
+        elements(&listing, "ETag")
+    };
+    assert_has(&files("uploads")[0], "-2");
+    assert_eq!(files("builds").len(), 1);
+    let _leader = dispatcher(&rig, "lanes: [{name: main}]\nretention: {artifacts: 1s}");
+    wait_until("retention has emptied the bucket", || files("").is_empty());
 }
 
 #[test]
 fn throttling_lost_replies_late_ids_and_a_full_zone_launch_each_host_once() {
-    let Some(Site { aws, sshd, rig }) = Site::new(Rig::new(), Subnet::Own) else {
+    let Some((aws, sshd, rig)) = site(Rig::new(), Subnet::Own) else {
         return;
     };
     let before = aws.resources();
@@ -173,12 +179,7 @@ fn throttling_lost_replies_late_ids_and_a_full_zone_launch_each_host_once() {
 
 #[test]
 fn a_failure_half_way_or_a_wrong_host_key_removes_all_that_was_made() {
-    let Some(Site {
-        aws,
-        rig,
-        sshd: _sshd,
-    }) = Site::new(Rig::new(), Subnet::Own)
-    else {
+    let Some((aws, _sshd, rig)) = site(Rig::new(), Subnet::Own) else {
         return;
     };
     let before = aws.resources();
@@ -200,12 +201,7 @@ fn a_failure_half_way_or_a_wrong_host_key_removes_all_that_was_made() {
 
 #[test]
 fn with_an_outage_from_each_provisioning_call_in_turn_the_reaper_leaves_nothing() {
-    let Some(Site {
-        aws,
-        rig,
-        sshd: _sshd,
-    }) = Site::new(Rig::new(), Subnet::Own)
-    else {
+    let Some((aws, _sshd, rig)) = site(Rig::new(), Subnet::Own) else {
         return;
     };
     let before = aws.resources();
@@ -231,12 +227,7 @@ fn with_an_outage_from_each_provisioning_call_in_turn_the_reaper_leaves_nothing(
 #[test]
 fn the_leader_reaps_the_cluster_of_a_worker_that_is_killed_mid_job() {
     let Some(rig) = Rig::on_servers() else { return };
-    let Some(Site {
-        aws,
-        rig,
-        sshd: _sshd,
-    }) = Site::new(rig, Subnet::Existing)
-    else {
+    let Some((aws, _sshd, rig)) = site(rig, Subnet::Existing) else {
         return;
     };
     aws.ask(
@@ -268,12 +259,7 @@ fn the_leader_reaps_the_cluster_of_a_worker_that_is_killed_mid_job() {
 
 #[test]
 fn a_cluster_that_is_left_by_hand_is_reaped_when_its_time_is_up() {
-    let Some(Site {
-        aws,
-        rig,
-        sshd: _sshd,
-    }) = Site::new(Rig::new(), Subnet::Existing)
-    else {
+    let Some((aws, _sshd, rig)) = site(Rig::new(), Subnet::Existing) else {
         return;
     };
     let before = aws.resources();
@@ -292,12 +278,7 @@ fn a_cluster_that_is_left_by_hand_is_reaped_when_its_time_is_up() {
 
 #[test]
 fn a_cluster_in_use_outlives_its_first_expiry() {
-    let Some(Site {
-        aws,
-        rig,
-        sshd: _sshd,
-    }) = Site::new(Rig::new(), Subnet::Existing)
-    else {
+    let Some((aws, _sshd, rig)) = site(Rig::new(), Subnet::Existing) else {
         return;
     };
     let gate = rig.path("open").display().to_string();

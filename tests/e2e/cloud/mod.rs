@@ -85,45 +85,37 @@ fn dispatcher(rig: &Rig, lanes: &str) -> Process {
     dispatcher
 }
 
-/// An account whose instances answer, and a rig whose library launches there.
-struct Site {
-    aws: Endpoint,
-    sshd: Sshd,
-    rig: Rig,
-}
-
 enum Subnet {
     Own,
     Existing,
 }
 
-impl Site {
-    fn new(rig: Rig, subnet: Subnet) -> Option<Self> {
-        let aws = Endpoint::start()?;
-        // moto counts from 4. In a subnet of its own, the client is 10 and the servers 100 and 200.
-        let sshd = Sshd::start_at((4..=10).chain([100, 200]))?;
-        let host_key = std::fs::read_to_string(sshd.file("host_key.pub")).unwrap();
-        aws.state().host_key = host_key.trim().to_owned();
-        aws.state().authorized_keys = sshd.file("authorized_keys");
-        let cidr = format!("{}0/24", sshd.addresses[0].strip_suffix('4').unwrap());
-        let network = match subnet {
-            Subnet::Own => format!("vpc_cidr: {cidr}, subnet_cidr: {cidr}"),
-            Subnet::Existing => format!("subnet: {}", aws.network(&cidr).1),
-        };
-        rig.write(
-            "library/defaults.yml",
-            format!(
-                "infrastructure_provisioning:
+/// An account whose instances answer, and a rig whose library launches there.
+fn site(rig: Rig, subnet: Subnet) -> Option<(Endpoint, Sshd, Rig)> {
+    let aws = Endpoint::start()?;
+    // moto counts from 4. In a subnet of its own, the client is 10 and the servers 100 and 200.
+    let sshd = Sshd::start_at((4..=10).chain([100, 200]))?;
+    let host_key = std::fs::read_to_string(sshd.file("host_key.pub")).unwrap();
+    aws.state().host_key = host_key.trim().to_owned();
+    aws.state().authorized_keys = sshd.file("authorized_keys");
+    let cidr = format!("{}0/24", sshd.addresses[0].strip_suffix('4').unwrap());
+    let network = match subnet {
+        Subnet::Own => format!("vpc_cidr: {cidr}, subnet_cidr: {cidr}"),
+        Subnet::Existing => format!("subnet: {}", aws.network(&cidr).1),
+    };
+    rig.write(
+        "library/defaults.yml",
+        format!(
+            "infrastructure_provisioning:
   ec2: {{tune: false, public_ip: false, connect_to: private, {network}}}
   ssh: {{user: {}, port: {}, forward_agent: false}}",
-                sshd.user, sshd.port
-            ),
-        );
-        let library = rig.path("library").display().to_string();
-        let rig = aws.serve(rig).with("PERFLANE_CONFIGURATIONS", &library);
-        // These hosts are this machine.
-        let tune = rig.expect(0, &["dsi", "get", "infrastructure_provisioning.ec2.tune"]);
-        assert_eq!(tune.trim(), "false");
-        Some(Self { aws, sshd, rig })
-    }
+            sshd.user, sshd.port
+        ),
+    );
+    let library = rig.path("library").display().to_string();
+    let rig = aws.serve(rig).with("PERFLANE_CONFIGURATIONS", &library);
+    // These hosts are this machine.
+    let tune = rig.expect(0, &["dsi", "get", "infrastructure_provisioning.ec2.tune"]);
+    assert_eq!(tune.trim(), "false");
+    Some((aws, sshd, rig))
 }
