@@ -12,6 +12,7 @@ use crate::failure::{Exit, Failure, Outcome};
 use crate::settings::{self, Settings};
 use crate::submitting::BuildOptions;
 
+/// Those that no build file has.
 const LANES_KEYS: [&str; 5] = ["lanes", "routes", "workers", "scaling", "retention"];
 
 #[derive(clap::Args)]

@@ -5,6 +5,7 @@ mod files;
 mod fleet;
 mod follow;
 mod live;
+mod simulation;
 mod table;
 mod trends;
 
@@ -16,6 +17,7 @@ use perflane_fleet::records::BuildStatus;
 
 pub(crate) use self::build::describe as describe_build;
 pub(crate) use self::fleet::describe as describe_fleet;
+pub(crate) use self::simulation::print as print_simulation;
 pub(crate) use self::trends::{
     describe_changes, describe_comparison, describe_found, describe_series,
 };

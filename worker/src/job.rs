@@ -13,9 +13,10 @@ use perflane_scheduler::{BuildId, Lane, WorkerId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::life::{Error, Signals};
+use crate::life::Error;
 use crate::lookout::Outlook;
 use crate::runner::{Assignment, Glimpse, Outcome, Runner, Warmth};
+use crate::signals::Signals;
 use crate::stages::tail_of;
 
 const FIRST_REPORT: Duration = Duration::from_millis(400);

@@ -6,8 +6,10 @@ mod life;
 mod lookout;
 mod recent;
 mod runner;
+mod signals;
 mod stages;
 
-pub use life::{Departure, Error, Signals, Worker};
+pub use life::{Departure, Error, Worker};
 pub use runner::{Assignment, Glimpse, Outcome, Runner, Warmth};
+pub use signals::Signals;
 pub use stages::StageRunner;

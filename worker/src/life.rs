@@ -9,8 +9,7 @@ use perflane_fleet::records::{self, Activity};
 use perflane_fleet::{Backoff, Claim, Fleet, Presence, persist};
 use perflane_scheduler::LaneName;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
 
 use crate::health::Health;
@@ -18,9 +17,8 @@ use crate::job::{JobEnd, JobRun, LastInputs};
 use crate::lookout::{self, Outlook};
 use crate::recent::RecentLanes;
 use crate::runner::Runner;
+use crate::signals::{LAST_WORDS_WITHIN, Signals};
 
-/// How long a worker that must stop waits for a store that does not answer.
-const LAST_WORDS_WITHIN: Duration = Duration::from_secs(5);
 const LONGEST_LOAN: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -43,62 +41,6 @@ pub enum Error {
 pub enum Departure {
     Idle,
     Drained,
-}
-
-/// The two ways to stop a worker.
-#[derive(Clone, Debug)]
-pub struct Signals {
-    pub(crate) drain: CancellationToken,
-    pub(crate) abort: CancellationToken,
-}
-
-impl Default for Signals {
-    fn default() -> Self {
-        let abort = CancellationToken::new();
-        let drain = abort.child_token();
-        Self { drain, abort }
-    }
-}
-
-impl Signals {
-    /// Signals that follow these, and can also be given to one worker alone.
-    pub fn child(&self) -> Self {
-        let (drain, abort) = (self.drain.child_token(), self.abort.clone());
-        Self { drain, abort }
-    }
-
-    /// The worker finishes its unit and hands back the rest of its job.
-    pub fn drain(&self) {
-        self.drain.cancel();
-    }
-
-    /// The worker also stops its unit, tears down, and hands that unit back.
-    pub fn abort(&self) {
-        self.abort.cancel();
-    }
-
-    pub async fn stopping(&self) {
-        self.drain.cancelled().await;
-    }
-
-    pub async fn aborted(&self) {
-        self.abort.cancelled().await;
-    }
-
-    /// Waits for the store, which may be away for any time, but not for long after an abort.
-    pub(crate) async fn patiently<T>(
-        &self,
-        work: impl Future<Output = Result<T, perflane_fleet::Error>>,
-    ) -> Result<T, Error> {
-        let give_up = async {
-            self.abort.cancelled().await;
-            sleep(LAST_WORDS_WITHIN).await;
-        };
-        tokio::select! {
-            outcome = work => Ok(outcome?),
-            () = give_up => Err(Error::Unheard),
-        }
-    }
 }
 
 pub struct Worker {

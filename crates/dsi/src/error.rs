@@ -76,3 +76,16 @@ impl<T, E: Display> OrBlame<T> for Result<T, E> {
         self.map_err(|cause| Error::new(blame, format!("{doing}: {cause}")))
     }
 }
+
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    match error.source() {
+        Some(cause) => format!("{error}: {}", with_causes(cause)),
+        None => error.to_string(),
+    }
+}
+
+impl From<perflane_formats::Error> for Error {
+    fn from(error: perflane_formats::Error) -> Self {
+        Self::input(error)
+    }
+}

@@ -1,6 +1,5 @@
 //! Everything that a stage works with.
 
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use perflane_formats::yaml::Node;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::config::{Config, ConfigError};
+use crate::config::Config;
 use crate::context::Context;
 use crate::error::{Blame, Error, OrBlame, Result};
 use crate::host::{Command, Host};
@@ -198,59 +197,6 @@ impl Run {
             later.cancel();
         });
         (run, AbortOnDropHandle::new(timer))
-    }
-}
-
-/// Shorthands for the stages.
-impl Config {
-    /// The paths of the items of a list, so that each is resolved only when its turn comes.
-    pub(crate) fn items(&self, path: &str) -> Result<Vec<String>> {
-        Ok((0..self.len(path)?)
-            .map(|index| format!("{path}.{index}"))
-            .collect())
-    }
-
-    /// False unless set.
-    pub(crate) fn flag(&self, path: &str) -> Result<bool> {
-        Ok(self.read_opt(path)?.unwrap_or(false))
-    }
-
-    /// Refuses a key of the map at `path` that is one slip away from a `known` one. Other unknown
-    /// keys are allowed, since files keep values there for references to use.
-    pub(crate) fn refuse_misspellings(&self, path: &str, known: &[&str]) -> Result<()> {
-        for key in self
-            .keys(path)?
-            .iter()
-            .filter(|key| !known.contains(&key.as_str()))
-        {
-            let near = |name: &&&str| name.len() > 4 && strsim::damerau_levenshtein(key, name) == 1;
-            if let Some(name) = known.iter().find(near) {
-                return Err(self.refuse(
-                    &format!("{path}.{key}"),
-                    format!("unknown key; did you mean `{name}`?"),
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn refuse(&self, path: &str, cause: impl Display) -> Error {
-        self.error(path, cause).into()
-    }
-}
-
-impl From<ConfigError> for Error {
-    fn from(error: ConfigError) -> Self {
-        match error {
-            ConfigError::Write { .. } => Self::infrastructure(error),
-            _ => Self::input(error),
-        }
-    }
-}
-
-impl From<perflane_formats::Error> for Error {
-    fn from(error: perflane_formats::Error) -> Self {
-        Self::input(error)
     }
 }
 

@@ -11,7 +11,6 @@ use crate::{Durations, Scheduler, Timestamp};
 /// Unless ops say otherwise, a new worker should find work for this many times its boot time.
 const BOOTS_OF_WORK: f64 = 30.0;
 
-/// A worker is given up on after this many boot times, and never sooner than `LEAST_PATIENCE`.
 const BOOTS_OF_PATIENCE: u32 = 4;
 const LEAST_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -30,11 +29,16 @@ pub struct Sizer {
 }
 
 impl Sizer {
+    /// How long a worker that should take `boot` to appear is waited for.
+    pub fn patience(boot: Duration) -> Duration {
+        boot.saturating_mul(BOOTS_OF_PATIENCE).max(LEAST_PATIENCE)
+    }
+
     /// How many workers to start now. Report those that were with [`Sizer::started`].
     pub fn to_start(&mut self, scheduler: &Scheduler, now: Timestamp) -> u32 {
         let sizing = &scheduler.sizing;
         let boot = self.boots.estimate().unwrap_or(sizing.boot_time);
-        let patience = (boot * BOOTS_OF_PATIENCE).max(LEAST_PATIENCE);
+        let patience = Self::patience(boot);
         while self
             .booting
             .front()
@@ -93,11 +97,6 @@ impl Sizer {
             self.paused_until = now + pause.min(LONGEST_PAUSE);
             self.failures = self.failures.saturating_add(1);
         }
-    }
-
-    /// How many workers have been asked for and have yet to appear.
-    pub fn booting(&self) -> u32 {
-        self.booting.len() as u32
     }
 }
 

@@ -11,13 +11,10 @@ use perflane_fleet::lanes::Scaling;
 use perflane_fleet::machines::{LaunchError, Launcher, Standing};
 use perflane_fleet::records::{Activity, Worker};
 use perflane_fleet::{Backoff, Lead};
+use perflane_scheduler::Sizer;
 use tokio::sync::{Notify, mpsc};
 
 use super::Report;
-
-/// A machine from which no worker has joined is stopped after this many boot times.
-const BOOTS_OF_PATIENCE: u32 = 4;
-const LEAST_PATIENCE: Duration = Duration::from_secs(60);
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
@@ -41,12 +38,11 @@ impl Keeper {
         settings: &Scaling,
         reports: mpsc::UnboundedSender<Report>,
     ) -> Self {
-        let boots = settings.boot_time.saturating_mul(BOOTS_OF_PATIENCE);
         Self {
             lead,
             launcher,
             max_workers: settings.max_workers,
-            patience: boots.max(LEAST_PATIENCE),
+            patience: Sizer::patience(settings.boot_time),
             reports,
             running: HashMap::new(),
             ended: HashSet::new(),

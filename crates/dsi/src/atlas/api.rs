@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use crate::config::Config;
-use crate::error::{Blame, Error, OrBlame, Result};
+use crate::error::{Blame, Error, OrBlame, Result, with_causes};
 
 const CREATE: &str = "application/vnd.atlas.2024-10-23+json";
 const GET: &str = "application/vnd.atlas.2024-08-05+json";
@@ -270,11 +270,7 @@ impl Login {
 
 async fn sent(request: RequestBuilder) -> Result<Response> {
     request.send().await.map_err(|error| {
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-            error.source()
-        });
-        let causes: Vec<_> = causes.map(ToString::to_string).collect();
-        Error::infrastructure(format!("cannot reach Atlas: {}", causes.join(": ")))
+        Error::infrastructure(format!("cannot reach Atlas: {}", with_causes(&error)))
     })
 }
 

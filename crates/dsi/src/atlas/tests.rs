@@ -1,5 +1,4 @@
 use std::fs;
-use std::path::PathBuf;
 
 use perflane_formats::yaml::{self, RepeatedKeys};
 use serde_json::json;
@@ -102,10 +101,10 @@ fn dsis_form_becomes_todays_and_todays_is_kept() {
 
 #[test]
 fn every_cluster_type_of_dsis_library_translates() {
-    let Some(corpus) = std::env::var_os("PERFLANE_CORPUS").map(PathBuf::from) else {
-        return eprintln!("skipped: PERFLANE_CORPUS is not set");
+    let Some(file) = crate::testing::corpus("configurations/mongodb_setup/mongodb_setup.atlas.yml")
+    else {
+        return;
     };
-    let file = corpus.join("dsi/configurations/mongodb_setup/mongodb_setup.atlas.yml");
     let file = yaml::read(file, RepeatedKeys::LastWins).unwrap();
     let types: Vec<_> = file
         .get("atlas_types")

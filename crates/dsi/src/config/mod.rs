@@ -9,6 +9,7 @@ mod error;
 mod layer;
 mod load;
 mod resolve;
+mod shorthands;
 mod template;
 #[cfg(test)]
 mod tests;

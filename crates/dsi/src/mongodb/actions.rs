@@ -96,13 +96,7 @@ pub(crate) async fn restart(run: &Run, request: &Node) -> Result<()> {
         clean: Some(clean),
         only,
     };
-    try_join_all(
-        topology
-            .deployments
-            .iter()
-            .map(|deployment| starter.start(deployment)),
-    )
-    .await?;
+    starter.start_all(&topology.deployments).await?;
     hooks::run_cluster_hook(run, "post_cluster_restart").await
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::cache::{make_room, touch};
-use crate::error::{Blame, Error, OrBlame, Result};
+use crate::error::{Blame, Error, OrBlame, Result, with_causes};
 use crate::run::{Run, blocking, write_file};
 
 const DOWNLOAD_SILENCE: Duration = Duration::from_secs(120);
@@ -150,11 +150,4 @@ async fn download(cache: &Path, url: &str) -> Result<Binaries> {
         serde_json::to_vec(&downloaded).or_infrastructure(&doing)?,
     )?;
     Ok(binaries)
-}
-
-fn with_causes(error: &dyn std::error::Error) -> String {
-    match error.source() {
-        Some(cause) => format!("{error}: {}", with_causes(cause)),
-        None => error.to_string(),
-    }
 }

@@ -100,13 +100,7 @@ async fn start(run: &Run, topology: &Topology) -> Result<Run> {
         clean: None,
         only: None,
     };
-    try_join_all(
-        topology
-            .deployments
-            .iter()
-            .map(|deployment| starter.start(deployment)),
-    )
-    .await?;
+    starter.start_all(&topology.deployments).await?;
     let described = topology.servers().into_iter().map(|server| async move {
         let build = Admin::logged_in(run, server)
             .await?

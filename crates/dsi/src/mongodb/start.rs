@@ -22,6 +22,12 @@ pub(super) struct Starter<'a> {
 }
 
 impl Starter<'_> {
+    pub(super) async fn start_all(&self, deployments: &[Deployment]) -> Result<()> {
+        try_join_all(deployments.iter().map(|one| self.start(one)))
+            .await
+            .map(drop)
+    }
+
     pub(super) fn start<'a>(&'a self, deployment: &'a Deployment) -> BoxFuture<'a, Result<()>> {
         async move {
             match deployment {

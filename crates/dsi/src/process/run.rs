@@ -21,7 +21,8 @@ use crate::host::{Command, Ending, Output, Watchdog};
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
 /// A worker's own settings, which a test could print or act on.
-const FLEET_CREDENTIALS: [&str; 5] = [
+const FLEET_CREDENTIALS: [&str; 6] = [
+    "PERFLANE_NOTIFY_TOKEN",
     "PERFLANE_AMQP_URL",
     "PERFLANE_REDIS_URL",
     "PERFLANE_TOKEN",

@@ -169,13 +169,6 @@ impl Node {
         }
     }
 
-    pub fn as_list_mut(&mut self) -> Option<&mut Vec<Node>> {
-        match &mut self.value {
-            Value::List(items) => Some(Arc::make_mut(items)),
-            _ => None,
-        }
-    }
-
     pub fn as_map_mut(&mut self) -> Option<&mut Map> {
         match &mut self.value {
             Value::Map(entries) => Some(Arc::make_mut(entries)),

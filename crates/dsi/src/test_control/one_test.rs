@@ -1,0 +1,221 @@
+//! One `run` entry, from its hooks to its result.
+
+use super::{GRACE, beside, run_closing_hooks, socket, workload_config};
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use super::entry::Entry;
+use crate::context::Event;
+use crate::error::{Blame, Error, Result};
+use crate::host::Ending;
+use crate::outcome::{TaskOutcome, TestResult, TestStatus};
+use crate::run::Run;
+use crate::transcript::Transcript;
+use crate::{hooks, mongodb, network_delays, results};
+
+/// One `run` entry on its way to a result.
+pub(super) struct Test<'a> {
+    run: &'a Run,
+    entry: &'a Entry,
+    reports: PathBuf,
+    pub(super) result: TestResult,
+    /// The status and message for `test_control.out.yml`, once the command has run.
+    pub(super) exit: Option<(i32, String)>,
+}
+
+impl<'a> Test<'a> {
+    pub(super) fn new(run: &'a Run, entry: &'a Entry) -> Self {
+        Self {
+            run,
+            entry,
+            reports: run.reports().join(&entry.id),
+            result: TestResult::skipped(entry.id.clone()),
+            exit: None,
+        }
+    }
+
+    /// An error ends the task.
+    pub(super) async fn carry_out(&mut self, first: bool) -> Result<()> {
+        let (run, id) = (self.run, &self.entry.id);
+        let mut outcome = TaskOutcome::default();
+        let mut window = None;
+        match self.prepare(first).await {
+            Ok(()) => outcome.note(self.execute(&mut window).await),
+            Err(error) => outcome.note(Err(error)),
+        }
+        if outcome.error.is_none() {
+            outcome.note(self.examine_database().await);
+        }
+        if self.result.status != TestStatus::Passed && !run.cancel().is_cancelled() {
+            hooks::run_regardless(run, "test_control.upon_error", &format!("upon_error/{id}"))
+                .await;
+        }
+        let levels = [&self.entry.path, "test_control", "mongodb_setup"]
+            .map(|level| format!("{level}.post_test"));
+        outcome.note(run_closing_hooks(run, &levels, id).await);
+        let (patient, _timer) = run.with_grace(GRACE);
+        outcome.note(network_delays::restore(&patient).await);
+        outcome.note(mongodb::fetch_evidence(&patient, &self.reports).await);
+        if let Some(window) = window {
+            outcome.note(self.parse(window).await);
+        }
+        if let (Some(error), None) = (&outcome.error, &self.result.message) {
+            self.result.message = Some(run.explain(error.clone()).to_string());
+        }
+        outcome.error.map_or(Ok(()), Err)
+    }
+
+    async fn prepare(&self, first: bool) -> Result<()> {
+        let (run, entry) = (self.run, self.entry);
+        if !first {
+            hooks::run_both(run, "between_tests", "between_tests").await?;
+        }
+        hooks::run_both(run, "pre_test", &entry.id).await?;
+        hooks::run(run, &format!("{}.pre_test", entry.path), &entry.id).await?;
+        workload_config::deliver(run, entry, &self.reports).await
+    }
+
+    /// Runs the command with all that goes on beside it. `window` is when it ran, in epoch seconds.
+    async fn execute(&mut self, window: &mut Option<(f64, f64)>) -> Result<()> {
+        let (run, entry) = (self.run, self.entry);
+        let mut command = entry.command(run)?;
+        let socket = socket::Socket::open(run, &*entry.host).await?;
+        command
+            .env
+            .extend(socket.iter().map(socket::Socket::variable));
+        let schedule = beside::schedule(run, entry)?;
+        let delay = run
+            .config
+            .read_opt::<f64>("test_control.test_delay_seconds")?
+            .unwrap_or(0.0);
+        let delay = Duration::try_from_secs_f64(delay)
+            .map_err(|cause| run.config.refuse("test_control.test_delay_seconds", cause))?;
+        let log = PathBuf::from(run.reports_name())
+            .join(&entry.id)
+            .join("test_output.log");
+        let mut transcript = Transcript::create(&run.dir().join(&log), &run.redactor)?;
+        self.result.log = Some(log.clone());
+
+        let background = beside::Background::start(run, entry)?;
+        let _ = run
+            .cancel()
+            .run_until_cancelled(tokio::time::sleep(delay))
+            .await;
+        (run.context.progress)(Event::TestStarted {
+            id: entry.id.clone(),
+            log,
+        });
+        let over = run.cancel().child_token();
+        let (start, clock) = (SystemTime::now(), Instant::now());
+        let test = async {
+            let ending = entry
+                .host
+                .run(&command, &mut transcript, run.cancel())
+                .await;
+            over.cancel();
+            (ending, clock.elapsed())
+        };
+        let serve = async {
+            if let Some(socket) = &socket {
+                socket.serve(run, &over).await;
+            }
+        };
+        let ((ending, duration), (), ()) =
+            tokio::join!(test, beside::follow(run, schedule, &entry.id, &over), serve);
+        background.stop().await;
+        let start = start.duration_since(UNIX_EPOCH).unwrap_or_default();
+        *window = Some((start.as_secs_f64(), (start + duration).as_secs_f64()));
+        self.result.duration = duration;
+
+        let interruption = self.judge(ending, &command.script, &transcript.last_lines());
+        let (status, message) = self.exit.clone().unwrap_or_default();
+        let message = run.redact(&message);
+        transcript.finish(&format!(
+            "\nexit_status: {status} '{}'\n",
+            message.escape_default()
+        ))?;
+        let (patient, _timer) = run.with_grace(GRACE);
+        let fetched = entry.fetch_outputs(&patient, &self.reports).await;
+        interruption.and(fetched)
+    }
+
+    /// Sets the status from how the command ended. An error is one that ends the task as well.
+    fn judge(&mut self, ending: Result<Ending>, script: &str, last_lines: &str) -> Result<()> {
+        let error = match ending {
+            Ok(Ending::Exited(status)) => {
+                self.exit = Some((status, script.to_owned()));
+                self.result.status = TestStatus::Passed;
+                if status != 0 {
+                    self.result.status = TestStatus::Failed;
+                    self.result.message = Some(
+                        format!("exited with status {status}\n{last_lines}")
+                            .trim_end()
+                            .to_owned(),
+                    );
+                }
+                return Ok(());
+            }
+            Ok(Ending::Cancelled) => self.run.explain(Error::cancelled()),
+            Ok(ending) => {
+                self.fail(ending.to_string());
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        self.fail(error.to_string());
+        if error.blame() == Blame::Cancelled {
+            self.result.status = TestStatus::Cancelled;
+        }
+        Err(error)
+    }
+
+    fn fail(&mut self, reason: String) {
+        let message = match self.result.message.take() {
+            Some(earlier) => format!("{earlier}\n{reason}"),
+            None => reason,
+        };
+        let status = self
+            .exit
+            .as_ref()
+            .map(|exit| exit.0)
+            .filter(|status| *status != 0);
+        self.exit = Some((status.unwrap_or(1), message.clone()));
+        self.result.status = TestStatus::Failed;
+        self.result.message = Some(message);
+    }
+
+    async fn examine_database(&mut self) -> Result<()> {
+        let config = &self.run.config;
+        let flag = |name| config.flag(&format!("{}.{name}", self.entry.path));
+        let stopped = mongodb::stopped_servers(self.run).await?;
+        if !stopped.is_empty() {
+            if !flag("allow_stopped_servers")? {
+                self.fail(stopped.join("\n"));
+            }
+            return Ok(());
+        }
+        // An empty `jstests_dir` is how DSI's files turn validation off for a whole task.
+        let turned_off = config
+            .read_opt::<String>("test_control.jstests_dir")?
+            .is_none_or(|dir| dir.is_empty());
+        if turned_off || flag("skip_validate")? {
+            return Ok(());
+        }
+        mongodb::validate(self.run, &self.reports).await
+    }
+
+    async fn parse(&mut self, (start, end): (f64, f64)) -> Result<()> {
+        let (config, path) = (self.run.config.clone(), self.entry.path.clone());
+        let parsed =
+            crate::run::blocking(move || Ok(results::record(&config, &path, start, end)?)).await?;
+        self.result.metrics = parsed.metrics;
+        // A benchmark whose figures cannot be read has not passed.
+        if self.result.status == TestStatus::Passed && !parsed.problems.is_empty() {
+            self.fail(format!(
+                "its results cannot be read: {}",
+                parsed.problems.join("\n")
+            ));
+        }
+        Ok(())
+    }
+}
