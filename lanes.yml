@@ -58,7 +58,7 @@ workers:
   # Whether a worker may keep its hosts for the next task. The database is always set up afresh.
   reuse_hosts: true
 
-# How long things are kept after their build has ended; null is for ever. Durations and trends stay.
+# How long things are kept after their build has ended, or `forever`. Durations and trends stay.
 retention:
   # Results, with the end of each test's output.
   builds: 90d

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use indicatif::MultiProgress;
 use serde::Serialize;
@@ -10,6 +10,9 @@ use tracing_subscriber::EnvFilter;
 
 /// All that goes to stderr goes through this, so that no line tears the live display.
 pub(crate) static LIVE: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Why a part of the result was lost, such as a full disk.
+pub(crate) static UNPRINTED: OnceLock<io::Error> = OnceLock::new();
 
 struct Stderr;
 
@@ -49,7 +52,13 @@ pub(crate) fn note(text: impl AsRef<str>) {
 
 /// A line of the result. A reader that has left, as `head` does, is no fault.
 pub(crate) fn print(text: impl AsRef<str>) {
-    let _ = writeln!(io::stdout(), "{}", text.as_ref());
+    let written = writeln!(io::stdout(), "{}", text.as_ref());
+    if let Some(cause) = written
+        .err()
+        .filter(|e| e.kind() != io::ErrorKind::BrokenPipe)
+    {
+        let _ = UNPRINTED.set(cause);
+    }
 }
 
 pub(crate) fn print_json(value: &impl Serialize) {

@@ -76,7 +76,7 @@ impl Crew {
         context.secrets_file.clone_from(&self.equipment.secrets);
         context.cloud = crate::cloud::provider(self.settings.namespace(), Some(&self.fleet));
         let (artifacts, work) = (
-            self.settings.artifacts(Some(&self.fleet)).await?,
+            self.settings.artifacts(&self.fleet).await?,
             state.join("work"),
         );
         let runner = StageRunner::new(self.fleet.clone(), artifacts, context, &work).await;

@@ -31,7 +31,13 @@ struct Cli {
 async fn main() -> ExitCode {
     let command = Cli::parse().command;
     console::start_logging(command.is_service());
-    match command.run().await {
+    let printed = |exit| match console::UNPRINTED.get() {
+        Some(cause) => Err(failure::Failure::infrastructure(format!(
+            "cannot write to stdout: {cause}"
+        ))),
+        None => Ok(exit),
+    };
+    match command.run().await.and_then(printed) {
         Ok(exit) => exit.into(),
         Err(failure) => {
             console::note(format!("error: {failure}"));

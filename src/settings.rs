@@ -10,6 +10,7 @@ use perflane_fleet::Fleet;
 use perflane_fleet::artifacts::Artifacts;
 use perflane_fleet::lanes::LanesInForce;
 use perflane_fleet::queue::{EmbeddedQueue, Queue, RabbitQueue};
+use perflane_fleet::retention::{Retention, age};
 use perflane_fleet::store::{EmbeddedStore, RedisStore, Store, StoreError};
 
 use crate::failure::Failure;
@@ -125,6 +126,12 @@ impl Settings {
     /// Makes the state directory, and keeps it out of any checkout that it lies in.
     pub(crate) fn make_state(&self) -> Result<PathBuf, Failure> {
         let state = self.state();
+        if state.is_file() {
+            let state = state.display();
+            return Err(Failure::bad_input(format!(
+                "the state must be a directory, and {state} is a file"
+            )));
+        }
         if !state.is_dir() {
             let made = fs::create_dir_all(&state);
             let made = made.and_then(|()| fs::write(state.join(".gitignore"), "*\n"));
@@ -135,7 +142,9 @@ impl Settings {
 
     /// False for an embedded state that has never been used.
     pub(crate) fn may_have_data(&self) -> Result<bool, Failure> {
-        Ok(self.servers()?.is_some() || self.state().join(STATE_FILE).exists())
+        Ok(self.servers()?.is_some()
+            || self.state().is_file()
+            || self.state().join(STATE_FILE).exists())
     }
 
     pub(crate) fn describe_store(&self) -> String {
@@ -178,24 +187,29 @@ impl Settings {
         })
     }
 
-    /// Unless told otherwise, all processes of a fleet use the place that its dispatcher chose.
-    pub(crate) async fn artifacts(&self, fleet: Option<&Fleet>) -> Result<Artifacts, Failure> {
-        // An embedded state may have been moved, and its artifacts with it.
-        let shared = fleet.filter(|fleet| fleet.store().is_shared());
-        let location = match (given(&self.artifacts), shared) {
-            (Some(location), _) => Some(location.to_owned()),
-            (None, Some(fleet)) => fleet.artifacts_location().await?,
-            (None, None) => None,
-        };
-        let location = match location {
-            Some(location) => location,
-            None => self.make_state()?.join("artifacts").display().to_string(),
-        };
+    /// The place that a fleet's dispatcher chose. An embedded state has none, as it may be moved.
+    pub(crate) async fn shared_artifacts(fleet: Option<&Fleet>) -> Result<Option<String>, Failure> {
+        Ok(match fleet.filter(|fleet| fleet.store().is_shared()) {
+            Some(fleet) => fleet.artifacts_location().await?,
+            None => None,
+        })
+    }
+
+    pub(crate) fn artifacts_location(&self, shared: Option<String>) -> String {
+        let chosen = given(&self.artifacts).map(str::to_owned).or(shared);
+        chosen.unwrap_or_else(|| self.state().join("artifacts").display().to_string())
+    }
+
+    pub(crate) async fn artifacts(&self, fleet: &Fleet) -> Result<Artifacts, Failure> {
+        let location = self.artifacts_location(Self::shared_artifacts(Some(fleet)).await?);
+        if Path::new(&location).starts_with(self.state()) {
+            self.make_state()?;
+        }
         Artifacts::open(&location).map_err(Failure::infrastructure)
     }
 
     pub(crate) async fn dispatcher(&self, fleet: Fleet) -> Result<Dispatcher, Failure> {
-        let (library, artifacts) = (self.library()?, self.artifacts(Some(&fleet)).await?);
+        let (library, artifacts) = (self.library()?, self.artifacts(&fleet).await?);
         Ok(Dispatcher::new(fleet, artifacts, library))
     }
 }
@@ -209,6 +223,23 @@ pub(crate) fn lanes_file(given: Option<&Path>) -> Option<&Path> {
 pub(crate) fn lanes(file: Option<&Path>) -> Result<LanesInForce, Failure> {
     Ok(match file {
         Some(path) => read_lanes(path)?,
-        None => LanesInForce::parse(BUILT_IN_LANES.into(), "the built-in lanes.yml".into())?,
+        None => built_in_lanes(Retention::default())?,
     })
+}
+
+pub(crate) fn built_in_lanes(keep: Retention) -> Result<LanesInForce, Failure> {
+    let lines = |keep: Retention| {
+        [
+            format!("builds: {}", age::format(keep.builds)),
+            format!("artifacts: {}", age::format(keep.artifacts)),
+        ]
+    };
+    let mut source = BUILT_IN_LANES.to_owned();
+    for (shipped, wanted) in lines(Retention::default()).iter().zip(lines(keep)) {
+        source = source.replace(shipped, &wanted);
+    }
+    Ok(LanesInForce::parse(
+        source,
+        "the built-in lanes.yml".into(),
+    )?)
 }

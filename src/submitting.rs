@@ -9,7 +9,7 @@ use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::BuildFile;
 use perflane_fleet::bundle;
 use perflane_fleet::records::{Kind, Origin};
-use perflane_formats::text;
+use perflane_formats::{did_you_mean, text};
 use reqwest::Method;
 
 use crate::checkout;
@@ -102,10 +102,16 @@ impl BuildOptions {
 }
 
 /// A name that no file has may be that of a build in the library.
-fn read(file: &Path, library: &Library) -> Result<(PathBuf, String), Failure> {
-    let name = file.to_string_lossy().into_owned();
-    if file.is_file() || !library.builds().contains(&name) {
-        return Ok((file.to_owned(), text::read(file)?));
+pub(crate) fn read(file: &Path, library: &Library) -> Result<(PathBuf, String), Failure> {
+    let (name, names) = (file.to_string_lossy().into_owned(), library.builds());
+    if file.is_file() || !names.contains(&name) {
+        let hint = match file.exists() {
+            true => String::new(),
+            false => did_you_mean(&name, names.iter().map(String::as_str)),
+        };
+        let source =
+            text::read(file).map_err(|cause| Failure::bad_input(format!("{cause}{hint}")))?;
+        return Ok((file.to_owned(), source));
     }
     let found = library.build(&name)?;
     Ok((PathBuf::from(&found.name), found.text()?))

@@ -7,7 +7,7 @@ use perflane_fleet::Fleet;
 use perflane_fleet::backup::{self, Contents};
 use perflane_fleet::store::Store;
 
-use crate::console::{print, print_json};
+use crate::console::{note, print, print_json};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::settings::Settings;
 
@@ -36,7 +36,9 @@ pub(crate) async fn backup(args: Args) -> Outcome {
 
 pub(crate) async fn restore(args: Args) -> Outcome {
     let store = args.store().await?;
-    args.report("restored from", backup::restore(&*store, &args.file).await?)
+    let contents = backup::restore(&*store, &args.file).await?;
+    note("artifacts are not in a backup; name their place, or a copy of it, in PERFLANE_ARTIFACTS");
+    args.report("restored from", contents)
 }
 
 impl Args {

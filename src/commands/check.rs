@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::console::{note, print, print_json};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::settings::{self, Settings};
-use crate::submitting::BuildOptions;
+use crate::submitting::{self, BuildOptions};
 
 /// Those that no build file has.
 const LANES_KEYS: [&str; 5] = ["lanes", "routes", "workers", "scaling", "retention"];
@@ -32,7 +32,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Outcome {
-    let root = yaml::read(&args.file, RepeatedKeys::Refuse)?;
+    let (file, source) = submitting::read(&args.file, &args.settings.library()?)?;
+    let root = yaml::parse(&source, &file.display().to_string(), RepeatedKeys::Refuse)?;
     let has = |key: &&str| root.get(key).is_some();
     // The name decides for a file whose keys are all misspelt.
     let named_lanes = args

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use futures::TryStreamExt;
 use perflane_dispatcher::views::{LogPage, LogView, TaskName};
 use perflane_fleet::lanes::Pattern;
+use reqwest::StatusCode;
 
 use crate::client::{Client, ClientError, Target};
 use crate::console::{note, one_line, print_json};
@@ -81,7 +82,20 @@ pub(super) async fn write_log(
     to: &mut impl Write,
 ) -> Result<io::Result<()>, ClientError> {
     let whole = match &log.artifact {
-        Some(name) => Some(client.artifact(id, name).await?),
+        Some(name) => match client.artifact(id, name).await {
+            Err(
+                gone @ ClientError::Refused {
+                    status: StatusCode::NOT_FOUND,
+                    ..
+                },
+            ) => {
+                note(format!(
+                    "warning: {gone}; only the end of that output follows"
+                ));
+                None
+            }
+            found => Some(found?),
+        },
         None => None,
     };
     let whose = match log.tests.as_slice() {

@@ -98,6 +98,14 @@ impl Args {
         mut builds: Vec<Gathered>,
         workers: usize,
     ) -> Outcome {
+        // Running from a directory without a lanes file must not shorten how long builds are kept.
+        let lanes = match (
+            settings::lanes_file(self.lanes.as_deref()),
+            fleet.lanes().await?,
+        ) {
+            (None, Some(old)) => settings::built_in_lanes(old.settings.retention)?,
+            _ => lanes,
+        };
         fleet.apply_lanes(lanes).await?;
         for build in fleet.open_builds().await?.iter().filter(|b| b.attended) {
             fleet

@@ -15,14 +15,15 @@ pub(crate) fn describe(fleet: &FleetView, all: bool) -> String {
         false => "No dispatcher is scheduling.".to_owned(),
     };
     let builds = match fleet.builds.is_empty() {
-        true => "No builds yet. Try: perflane run BUILD_FILE".to_owned(),
+        true => "No builds yet. Try: perflane submit quickstart".to_owned(),
         false => builds(&fleet.builds),
     };
     [lanes, workers(fleet, all), builds].join("\n\n")
 }
 
 fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
+    // The sum of no numbers is -0.
+    format!("{:.0}%", share.abs() * 100.0)
 }
 
 fn lanes(lanes: &[LaneOverview]) -> String {

@@ -131,7 +131,7 @@ impl Life {
         }
     }
 
-    async fn wait(&mut self, idle_since: Instant, outage: &mut Option<Backoff>) -> Woken {
+    async fn wait(&mut self, idle_since: Instant, outage: &mut Option<(String, Backoff)>) -> Woken {
         let Worker { record, queue, .. } = &self.worker;
         let terms = |outlook: &Outlook| {
             let served = outlook.lanes.served().map(|lane| lane.name.clone());
@@ -151,10 +151,11 @@ impl Life {
                 }
                 Err(error) => error,
             };
-            let backoff = outage.get_or_insert_with(|| {
+            let (said, backoff) = outage.get_or_insert_default();
+            if *said != error.to_string() {
+                *said = error.to_string();
                 tracing::warn!("{error}; trying again until it answers");
-                Backoff::default()
-            });
+            }
             backoff.pause().await;
             Woken::LookAgain
         };

@@ -56,6 +56,11 @@ impl ArtifactPath {
         Self("uploads".into())
     }
 
+    /// Others may keep files of their own in the same place.
+    pub(crate) fn is_upload(&self) -> bool {
+        Digest::try_from(self.file_name().to_owned()).is_ok_and(|name| *self == Self::upload(&name))
+    }
+
     /// The folder of all that a build produces.
     pub fn of_build(build: &BuildId) -> Self {
         Self(format!("builds/{build}"))

@@ -104,6 +104,10 @@ impl Fleet {
         old: Option<&Seen<LanesInForce>>,
         new: &LanesInForce,
     ) -> Result<bool, Error> {
+        if old.is_none() {
+            // The store may have lost all that it had, its mark included, since it was opened.
+            Self::open(Arc::clone(&self.store)).await?;
+        }
         update.write.guard(keys::LANES, old.map(Seen::text));
         update.write.put(keys::LANES, encode(new));
         update.announce(Change::Lanes);

@@ -5,7 +5,6 @@
 
 use std::time::Duration;
 
-use perflane_formats::duration;
 use perflane_scheduler::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -25,11 +24,46 @@ const BUILDS_AT_ONCE: usize = 200;
 #[non_exhaustive]
 pub struct Retention {
     /// Results, with the end of each test's output.
-    #[serde(with = "duration::option")]
+    #[serde(with = "age")]
     pub builds: Option<Duration>,
     /// Work directories, whole logs and uploads. They never outlast their build.
-    #[serde(with = "duration::option")]
+    #[serde(with = "age")]
     pub artifacts: Option<Duration>,
+}
+
+/// An age as the lanes file has it.
+pub mod age {
+    use std::time::Duration;
+
+    use perflane_formats::duration;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    const FOREVER: &str = "forever";
+    pub(crate) const RULE: &str = "write an age with its unit, like 30d, or `forever`";
+
+    pub fn format(age: Option<Duration>) -> String {
+        age.map_or(FOREVER.to_owned(), duration::format)
+    }
+
+    pub(super) fn serialize<S: Serializer>(
+        age: &Option<Duration>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&format(*age))
+    }
+
+    /// A bare number would be seconds, as elsewhere, and whoever writes one here means days.
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        let text = String::deserialize(from)?;
+        match duration::parse(&text) {
+            _ if text.eq_ignore_ascii_case(FOREVER) => Ok(None),
+            Ok(age) if !age.is_zero() && text.trim().parse::<f64>().is_err() => Ok(Some(age)),
+            _ => Err(Error::custom(format!("`{text}` will not do; {RULE}"))),
+        }
+    }
 }
 
 impl Default for Retention {
@@ -142,7 +176,7 @@ impl Lead {
         artifacts: &Artifacts,
     ) -> Result<usize, SweepError> {
         let mut old = artifacts.list(&ArtifactPath::uploads()).await?;
-        old.retain(|(_, stored_at)| is_older(*stored_at, age));
+        old.retain(|(path, stored_at)| path.is_upload() && is_older(*stored_at, age));
         if old.is_empty() {
             return Ok(0);
         }

@@ -91,6 +91,7 @@ impl Scheduler {
             utilisation: ratio(all_busy, fade(self.recent_capacity, workers().len())),
         };
         Overview {
+            undelivered: None,
             builds: Vec::new(),
             lanes: lanes.collect(),
             pool,

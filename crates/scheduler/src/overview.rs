@@ -13,6 +13,9 @@ pub struct Overview {
     pub builds: Vec<BuildOverview>,
     pub lanes: Vec<LaneOverview>,
     pub pool: PoolOverview,
+    /// Why released jobs do not reach workers. The scheduler cannot know; its caller fills it in.
+    #[serde(default)]
+    pub undelivered: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -168,7 +168,8 @@ impl Term {
             .shown
             .is_none_or(|at| at.elapsed() > SHOW_AT_LEAST_EVERY)
         {
-            let overview = self.mirror.scheduler.explain(now());
+            let mut overview = self.mirror.scheduler.explain(now());
+            overview.undelivered = self.tickets.fault();
             self.lead.show(&overview, OVERVIEW_LASTS).await?;
             self.clocks.shown = Some(Instant::now());
         }

@@ -8,6 +8,7 @@ use perflane_fleet::Backoff;
 use perflane_fleet::queue::{Queue, Ticket};
 use perflane_fleet::records::Job;
 use perflane_scheduler::{JobId, LaneName};
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 const FIRST_REPEAT: Duration = Duration::from_secs(1);
@@ -17,9 +18,13 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Lets workers unsubscribe first, or they would declare the queue again.
 const DELETE_AFTER: Duration = Duration::from_secs(2);
 
+/// What was wrong with the latest try to publish.
+type Fault = watch::Sender<Option<String>>;
+
 pub(super) struct Tickets {
     queue: Arc<dyn Queue>,
     out: HashMap<JobId, Out>,
+    fault: Fault,
 }
 
 struct Out {
@@ -30,8 +35,13 @@ struct Out {
 
 impl Tickets {
     pub(super) fn new(queue: Arc<dyn Queue>) -> Self {
-        let out = HashMap::new();
-        Self { queue, out }
+        let (out, fault) = Default::default();
+        Self { queue, out, fault }
+    }
+
+    /// Why the tickets that are out may not have arrived.
+    pub(super) fn fault(&self) -> Option<String> {
+        self.fault.borrow().clone().filter(|_| !self.out.is_empty())
     }
 
     /// Publishes in the background, so that a slow broker holds up nothing else.
@@ -40,7 +50,12 @@ impl Tickets {
             return self.forget(&job.id);
         };
         if self.out.get(&job.id).is_none_or(|out| out.ticket != ticket) {
-            let publish = publish(Arc::clone(&self.queue), job.lane.clone(), ticket.clone());
+            let publish = publish(
+                Arc::clone(&self.queue),
+                job.lane.clone(),
+                ticket.clone(),
+                self.fault.clone(),
+            );
             let out = Out {
                 ticket,
                 since: Instant::now(),
@@ -73,11 +88,13 @@ impl Tickets {
     }
 }
 
-async fn publish(queue: Arc<dyn Queue>, lane: LaneName, ticket: Ticket) {
+async fn publish(queue: Arc<dyn Queue>, lane: LaneName, ticket: Ticket, fault: Fault) {
     let mut repeat = Backoff::new(FIRST_REPEAT, SLOWEST_REPEAT);
     let mut outage = None;
     loop {
-        match queue.publish(&lane, &ticket).await {
+        let published = queue.publish(&lane, &ticket).await;
+        fault.send_replace(published.as_ref().err().map(ToString::to_string));
+        match published {
             Ok(()) => repeat.pause().await,
             Err(error) => {
                 let retry = outage.get_or_insert_with(|| {

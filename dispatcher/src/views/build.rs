@@ -121,9 +121,14 @@ impl BuildSummary {
         let open = build.ended.is_none();
         let scheduled = overview.and_then(|o| o.builds.iter().find(|b| b.id == build.id));
         let scheduled = scheduled.filter(|_| open);
+        let undelivered = overview.and_then(|o| o.undelivered.clone());
         let waiting = match overview {
             None => open.then(|| "no dispatcher is scheduling".to_owned()),
-            Some(_) => scheduled.and_then(|s| s.waits.as_ref().map(ToString::to_string)),
+            Some(_) => scheduled.and_then(|s| {
+                s.waits
+                    .as_ref()
+                    .map(|why| undelivered.clone().unwrap_or_else(|| why.to_string()))
+            }),
         };
         let mut counts = tally.counts;
         let unreported = build.tests.saturating_sub(counts.total());
@@ -148,7 +153,9 @@ impl BuildSummary {
             failed_checks: tally.failed_checks,
             waiting,
             position: scheduled.map(|scheduled| scheduled.position),
-            expected_in_s: scheduled.and_then(|s| Some(s.finishes_at?.since(end).as_secs_f64())),
+            expected_in_s: scheduled
+                .filter(|_| undelivered.is_none())
+                .and_then(|s| Some(s.finishes_at?.since(end).as_secs_f64())),
             cancel_reason: build.cancelled.clone(),
             retry_of: build.retry_of.as_ref().map(ToString::to_string),
         }

@@ -2,6 +2,7 @@
 //!
 //! It changes nothing in the store or the broker.
 
+mod artifacts;
 mod redis;
 
 use std::path::PathBuf;
@@ -76,7 +77,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
         report.rabbitmq(servers, &lanes).await?;
         report.leader(fleet.as_ref()).await?;
     }
-    report.artifacts(settings, fleet.as_ref()).await;
+    artifacts::judge(settings, fleet.as_ref(), &mut report).await?;
     report.features(&lanes);
 
     match args.json {
@@ -201,6 +202,11 @@ impl Findings {
         let Some(broker) = self.reached("rabbitmq", broker)? else {
             return Ok(());
         };
+        if let Err(error) = broker.probe().await {
+            let message = format!("it takes no messages, as under a memory or disk alarm: {error}");
+            self.add("rabbitmq", Status::Unsafe, message);
+            return Ok(());
+        }
         let mut sound = true;
         for lane in lanes.served() {
             let state = self.reached("rabbitmq", broker.inspect(&lane.name).await)?;
@@ -238,18 +244,6 @@ impl Findings {
             None => {}
         }
         Ok(())
-    }
-
-    async fn artifacts(&mut self, settings: &Settings, fleet: Option<&Fleet>) {
-        let probe = async {
-            let artifacts = settings.artifacts(fleet).await?;
-            artifacts.probe().await.map_err(Failure::infrastructure)?;
-            Ok::<_, Failure>(format!("{} can be written", artifacts.location()))
-        };
-        match probe.await {
-            Ok(message) => self.add("artifacts", Status::Ok, message),
-            Err(failure) => self.add("artifacts", Status::Unsafe, failure),
-        }
     }
 
     fn features(&mut self, lanes: &LanesInForce) {

@@ -76,11 +76,16 @@ pub(super) fn judge(report: &RedisReport, findings: &mut Findings) {
     if let (Some(used), Some(most @ 1..)) = (number("used_memory"), number("maxmemory"))
         && used as f64 > most as f64 * NEARLY_FULL
     {
+        let status = if used < most {
+            Status::Warning
+        } else {
+            Status::Unsafe
+        };
         let message = format!(
-            "Redis uses {}% of `maxmemory`, and refuses writes when full; shorten `retention`",
+            "Redis uses {}% of `maxmemory`, and refuses writes when full; raise it, then shorten `retention`",
             used * 100 / most
         );
-        findings.add("memory", Status::Warning, message);
+        findings.add("memory", status, message);
     }
     if report.skew > MOST_SKEW {
         let seconds = report.skew.as_secs();
@@ -116,6 +121,10 @@ mod tests {
             (
                 "used_memory=95 maxmemory=100",
                 Some(("memory", Status::Warning)),
+            ),
+            (
+                "used_memory=101 maxmemory=100",
+                Some(("memory", Status::Unsafe)),
             ),
             ("used_memory=95 maxmemory=0", None),
         ] {

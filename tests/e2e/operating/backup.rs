@@ -82,7 +82,10 @@ fn a_damaged_or_newer_backup_changes_nothing() {
     }
     assert_has(&rig.expect(2, &["restore", "missing"]), "missing");
     assert!(rig.json(0, &["status"])["builds"][0].is_null());
-    rig.write("windows", whole.replace('\n', "\r\n"));
+    rig.write(
+        "windows",
+        format!("\u{feff}{}", whole.replace('\n', "\r\n")),
+    );
     rig.expect(0, &["restore", "windows"]);
 }
 
@@ -140,4 +143,44 @@ async fn every_command_leaves_a_store_of_a_newer_format_untouched() {
         );
         assert!(store.names(Kind::Log).await.unwrap().is_empty());
     }
+}
+
+#[test]
+fn a_backup_replaces_only_a_backup_and_does_not_name_the_artifacts() {
+    let Some(rig) = Rig::on_servers() else { return };
+    let _dispatcher = rig.dispatcher(ONE_LANE, &["--workers=1"]);
+    let id = rig.submit(&[full_build(&rig)]);
+    rig.outcome(0, &id);
+    for path in ["lanes.yml", ".perflane", "no/such.gz", "-"] {
+        assert_has(&rig.expect(2, &["backup", path]), path);
+    }
+    assert_eq!(rig.read("lanes.yml"), ONE_LANE);
+    rig.expect(0, &["backup", "b.gz"]);
+    rig.expect(0, &["backup", "b.gz"]);
+
+    let copy = Rig::on_servers().unwrap();
+    copy.expect(0, &["restore", rig.path("b.gz").to_str().unwrap()]);
+
+    let logs = copy.expect(0, &["logs", &id]);
+    assert_has(&logs, "only the end of that output");
+    assert_has(&logs, "\n2000\n");
+}
+
+#[test]
+fn a_store_that_was_emptied_under_its_dispatcher_can_be_backed_up_again() {
+    let Some((rig, redis)) = Rig::on_servers().zip(crate::servers::Server::redis(&[])) else {
+        return;
+    };
+    let rig = rig.with("PERFLANE_REDIS_URL", &redis.url());
+    let dispatcher = rig.dispatcher(ONE_LANE, &[]);
+    let mut own = redis::Client::open(redis.url()).unwrap();
+    redis::cmd("FLUSHALL").exec(&mut own).unwrap();
+
+    rig.expect(
+        0,
+        &["lanes", "apply", "lanes.yml", "--url", &dispatcher.url()],
+    );
+    rig.submit(&["quickstart", "--url", &dispatcher.url()]);
+
+    assert_eq!(rig.json(0, &["backup", "b.gz"])["builds"], 1);
 }

@@ -36,7 +36,18 @@ fn a_sound_fleet_passes_before_and_after_its_first_build() {
         "artifacts",
     ];
     assert_eq!(checks(&report, "ok")[..7], expected);
-    Rig::new().expect(0, &["doctor"]);
+    assert_has(
+        &rig.expect(1, &["doctor", "--artifacts=unmounted"]),
+        "is not on this machine",
+    );
+    assert_has(
+        &rig.expect(0, &["doctor", "--artifacts=."]),
+        "the very same files",
+    );
+
+    let alone = Rig::new();
+    alone.expect(0, &["doctor"]);
+    assert!(!alone.path(".perflane").exists());
 }
 
 #[tokio::test]
@@ -74,4 +85,22 @@ async fn each_unsafe_thing_is_named() {
     }
     redis.kill();
     assert_eq!(checks(&rig.json(3, &["doctor"]), "unreachable"), ["redis"]);
+}
+
+#[test]
+fn a_broker_that_takes_no_messages_is_named_by_doctor_and_by_status() {
+    let Some(rig) = Rig::on_servers() else { return };
+    let Some(alarmed) = Server::rabbitmq(&["vm_memory_high_watermark.absolute = 1MB"]) else {
+        return;
+    };
+    let rig = rig.with("PERFLANE_AMQP_URL", &alarmed.url().replace("%2f", ""));
+    let _dispatcher = rig.dispatcher(ONE_LANE, &["--workers=1"]);
+    let id = rig.submit(&["quickstart"]);
+
+    assert_has(&rig.expect(1, &["doctor"]), "memory or disk alarm");
+    rig.await_build(&id, |build| {
+        build["waiting"]
+            .as_str()
+            .is_some_and(|why| why.contains("cannot use RabbitMQ"))
+    });
 }

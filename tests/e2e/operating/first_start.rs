@@ -22,6 +22,20 @@ fn the_examples_are_sound_and_the_quickstart_runs_by_its_name() {
         "did you mean `quickstart`?",
     );
 
+    assert_has(
+        &rig.expect(2, &["run", "quikstart"]),
+        "did you mean `quickstart`?",
+    );
+    assert_has(
+        &rig.expect(0, &["check", "mongodb-replica"]),
+        "a sound build file",
+    );
+    let full = std::fs::File::create("/dev/full").unwrap();
+    assert_has(
+        &expect(3, &rig.command(&["example"]).stdout(full).output().unwrap()),
+        "cannot write to stdout",
+    );
+
     rig.write(
         "quickstart",
         "project: mine\ntasks: [{name: own, cmd: 'true'}]",

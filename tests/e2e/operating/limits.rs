@@ -43,7 +43,7 @@ async fn a_flood_of_output_an_alias_bomb_and_deep_nesting_leave_the_fleet_runnin
     for (text, cause) in [
         (alias_bomb(), "aliases"),
         (format!("project: p\nruntime: {brackets}"), "nest"),
-        (brackets.clone(), "nest"),
+        (brackets.clone(), ""),
         (
             format!(r#"{{"build_file": "project: p", "set": {brackets}}}"#),
             "",

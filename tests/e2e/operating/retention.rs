@@ -37,7 +37,7 @@ fn artifacts_go_and_then_builds(rig: &Rig) {
     );
     assert_has(&rig.expect(2, &["retry", &id]), "submit it again");
 
-    retain(rig, "{builds: 1s, artifacts: null}");
+    retain(rig, "{builds: 1s, artifacts: forever}");
     wait_until("the build is gone", || {
         rig.json(0, &["status"])["builds"][0].is_null()
     });
@@ -75,21 +75,39 @@ fn a_waiting_build_keeps_its_upload_however_old() {
             .unwrap()
             .count()
     };
+    rig.write(".perflane/artifacts/uploads/not-ours", "");
     rig.write("script", "echo younger");
     rig.expect(0, &["submit", "full.yml", "--wait"]);
 
-    wait_until("the younger upload is gone", || uploads() == 1);
+    wait_until("the younger upload is gone", || uploads() == 2);
+    assert!(rig.path(".perflane/artifacts/uploads/not-ours").exists());
 
     rig.write("lanes.yml", "lanes: [{name: late}]");
     rig.outcome(0, &waiting);
 }
 
 #[test]
-fn a_retention_of_zero_is_refused_rather_than_taken_for_no_limit() {
+fn an_age_that_may_mean_days_or_no_limit_is_refused() {
     let rig = Rig::new();
-    rig.write("l.yml", format!("{ONE_LANE}\nretention:\n  builds: 0"));
-    assert_has(
-        &rig.expect(2, &["check", "l.yml"]),
-        "l.yml:3: `builds` must be at least 1s",
+    for age in ["0", "0s", "30", "'30'", "null", "never"] {
+        rig.write("l.yml", format!("{ONE_LANE}\nretention:\n  builds: {age}"));
+        let refused = rig.expect(2, &["check", "l.yml"]);
+        assert_has(&refused, "l.yml:3: ");
+        assert_has(&refused, "with its unit");
+    }
+}
+
+#[test]
+fn a_run_without_a_lanes_file_keeps_the_retention_in_force() {
+    let rig = Rig::new();
+    retain(&rig, "{builds: forever, artifacts: 400d}");
+    rig.open("a");
+
+    rig.expect(0, &["run", &rig.gated_build("t", &["a"])]);
+
+    let kept = &rig.json(0, &["lanes", "show"])["retention"];
+    assert_eq!(
+        *kept,
+        serde_json::json!({"builds": "forever", "artifacts": "400d"})
     );
 }

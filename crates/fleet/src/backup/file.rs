@@ -59,9 +59,30 @@ fn unwritten(path: &Path) -> impl FnOnce(io::Error) -> BackupError {
 
 impl Writer {
     pub(super) fn create(path: &Path) -> Result<Self, BackupError> {
+        let refuse = |cause: &str| BackupError::Path {
+            path: path.to_owned(),
+            cause: cause.to_owned(),
+        };
+        if path == Path::new("-") {
+            return Err(refuse("a backup goes to a file, not to stdout"));
+        }
+        if let Ok(old) = path.metadata()
+            && !(old.is_file() && (old.len() == 0 || Reader::open(path).is_ok()))
+        {
+            return Err(refuse(
+                "it is there already and is no backup, so it is left as it is",
+            ));
+        }
+        // A link stays a link.
+        let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let directory = path.parent().filter(|p| !p.as_os_str().is_empty());
-        let file = NamedTempFile::new_in(directory.unwrap_or(Path::new(".")));
-        let file = file.map_err(|e| unwritten(path)(e.kind().into()))?;
+        let file =
+            NamedTempFile::new_in(directory.unwrap_or(Path::new("."))).map_err(|e| {
+                match e.kind() {
+                    io::ErrorKind::NotFound => refuse("its directory does not exist"),
+                    kind => unwritten(path)(kind.into()),
+                }
+            })?;
         let mut writer = Self {
             path: path.to_owned(),
             lines: BufWriter::new(GzEncoder::new(file, Compression::fast())),
@@ -106,17 +127,24 @@ pub(super) struct Reader {
 impl Reader {
     /// Also takes a backup that someone has unzipped.
     pub(super) fn open(path: &Path) -> Result<Self, BackupError> {
+        let open = || -> io::Result<Box<dyn BufRead + Send>> {
+            let mut file = BufReader::new(File::open(path)?);
+            match file.fill_buf()? {
+                [0x1f, 0x8b, ..] => return Ok(Box::new(BufReader::new(MultiGzDecoder::new(file)))),
+                // The byte-order mark of an editor.
+                [0xef, 0xbb, 0xbf, ..] => file.consume(3),
+                _ => {}
+            }
+            Ok(Box::new(file))
+        };
         let mut reader = Self {
             path: path.to_owned(),
-            lines: Box::new(io::empty()),
+            lines: open().map_err(|cause| BackupError::Path {
+                path: path.to_owned(),
+                cause: cause.to_string(),
+            })?,
             line: 0,
             contents: Contents::default(),
-        };
-        let mut file = BufReader::new(File::open(path).map_err(|e| reader.fault(e))?);
-        let zipped = file.fill_buf().is_ok_and(|b| b.starts_with(&[0x1f, 0x8b]));
-        reader.lines = match zipped {
-            true => Box::new(BufReader::new(MultiGzDecoder::new(file))),
-            false => Box::new(file),
         };
         match serde_json::from_slice(&reader.next_line()?) {
             Ok(Frame::PerflaneBackup { format }) if format == FORMAT => Ok(reader),
@@ -131,7 +159,7 @@ impl Reader {
     fn fault(&self, cause: impl ToString) -> BackupError {
         BackupError::File {
             path: self.path.clone(),
-            line: self.line.max(1),
+            line: self.line,
             cause: cause.to_string(),
         }
     }

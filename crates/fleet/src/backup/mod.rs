@@ -19,6 +19,8 @@ pub enum BackupError {
     Fleet(#[from] crate::Error),
     #[error("cannot write {}: {source}", path.display())]
     Write { path: PathBuf, source: io::Error },
+    #[error("{}: {cause}", path.display())]
+    Path { path: PathBuf, cause: String },
     #[error("{}:{line}: {cause}", path.display())]
     File {
         path: PathBuf,

@@ -15,8 +15,8 @@ pub async fn restore(store: &dyn Store, path: &Path) -> Result<Contents, BackupE
     while rehearsal.next_record()?.is_some() {}
 
     let found = store.read(&[keys::FORMAT.to_owned()]).await?.remove(0);
-    if let Some(found) = found.as_deref().filter(|found| *found != RESTORING) {
-        check_format(found)?;
+    if found.as_deref() != Some(RESTORING) {
+        found.as_deref().map(check_format).transpose()?;
         if holds_data(store).await? {
             return Err(BackupError::NotEmpty);
         }

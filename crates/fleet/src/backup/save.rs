@@ -13,10 +13,10 @@ use crate::{Error, Fleet, Seen, trends};
 const AT_ONCE: usize = 500;
 
 /// What is copied name by name, by the first segment of the name. Builds are copied one by one,
-/// and all else describes processes and machines, which a restored fleet does not have.
-const LASTING: [&str; 7] = [
+/// and all else describes processes and machines, which a restored fleet does not have. That goes
+/// for the artifacts' location too: a copy that knew it would apply retention to the original's files.
+const LASTING: [&str; 6] = [
     keys::LANES,
-    keys::ARTIFACTS,
     "history",
     "setup",
     "trends",

@@ -14,14 +14,10 @@ use serde::{Deserialize, Serialize};
 pub use routes::{Facts, Pattern, Route};
 
 use crate::notify::{NotifySettings, Target};
-use crate::retention::Retention;
+use crate::retention::{Retention, age};
 
 /// Below this, an ordinary pause of a loaded machine would look like a death.
 const SHORTEST_LOCK_TTL: Duration = Duration::from_millis(500);
-
-/// Whoever waits for a build must have time to read its result. It also keeps a `0` that is meant
-/// as "no limit" from deleting everything.
-const SHORTEST_RETENTION: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -180,18 +176,18 @@ impl LanesFile {
             self.check_targets(&route.notify, at)?;
         }
         self.check_targets(&self.notify.regressions, place("notify", "regressions"))?;
+        // An empty value would mean the default, and whoever writes `null` here may mean no limit.
+        for key in ["builds", "artifacts"] {
+            if let Some(empty) = root
+                .get("retention")
+                .and_then(|r| r.get(key))
+                .filter(|age| age.is_null())
+            {
+                return Err(empty.error(format!("`{key}` is empty; {}", age::RULE)));
+            }
+        }
         let (workers, scaling) = (&self.workers, &self.scaling);
-        let lasts = |age: Option<Duration>| age.is_none_or(|age| age >= SHORTEST_RETENTION);
-        let too_short = "must be at least 1s; write null to keep them for ever";
         let rules = [
-            (
-                lasts(self.retention.builds),
-                ("retention", "builds", too_short),
-            ),
-            (
-                lasts(self.retention.artifacts),
-                ("retention", "artifacts", too_short),
-            ),
             (
                 workers.lock_ttl >= SHORTEST_LOCK_TTL,
                 ("workers", "lock_ttl", "must be at least 500ms"),

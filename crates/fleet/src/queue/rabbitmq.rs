@@ -64,6 +64,10 @@ impl RabbitQueue {
             url: shown_url.clone(),
             cause: cause.replace(url, &shown_url),
         })?;
+        // By the letter, a last slash names a virtual host without a name, which no broker has.
+        if uri.vhost.is_empty() {
+            uri.vhost = "/".into();
+        }
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
         let queue = Self {
             uri,
@@ -74,6 +78,24 @@ impl RabbitQueue {
         };
         queue.on(&queue.consuming, |_| async { Ok(()) }).await?;
         Ok(queue)
+    }
+
+    /// Publishes a message that no queue gets, to learn whether the broker takes any.
+    pub async fn probe(&self) -> Result<(), QueueError> {
+        let nowhere = self.name(&LaneName::from(""));
+        self.on(&self.publishing, |session| async move {
+            let (options, properties) = Default::default();
+            let sent = session.channel.basic_publish(
+                "".into(),
+                nowhere.into(),
+                options,
+                b"probe",
+                properties,
+            );
+            sent.await?.await?;
+            Ok(())
+        })
+        .await
     }
 
     /// Creates nothing.
