@@ -20,6 +20,7 @@ compgen() { builtin compgen -G "$HOME/machine$2"; }
 dnf() { false; }
 
 # A real link would lead out of the home directory.
+# shellcheck disable=SC2032,SC2033 # Here sudo is a function too, which only takes notes.
 ln() { sudo -n ln "$@"; }
 
 lsblk() {
