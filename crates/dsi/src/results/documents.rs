@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Number, Value};
 
-use super::{Findings, Label, OPS_PER_SEC};
+use super::findings::{Findings, Label, OPS_PER_SEC};
 
 const MAX_BYTES: u64 = 32 << 20;
 

@@ -5,7 +5,7 @@ use perflane_formats::Error as FileError;
 use perflane_formats::perf::Better;
 use serde_json::{Number, Value};
 
-use super::{Findings, Label, OPS_PER_SEC, float};
+use super::findings::{Findings, Label, OPS_PER_SEC};
 use crate::lines::{excerpt, for_each_line};
 
 /// Feeds each line to `parse`. Where that gives nothing, the line was not of the `expected` form.
@@ -148,4 +148,9 @@ pub(super) fn sysbench(found: &mut Findings, id: &str) -> Result<(), FileError> 
         }
         Some(())
     })
+}
+
+/// A finite number in text.
+fn float(text: &str) -> Option<Number> {
+    Number::from_f64(text.trim().parse().ok()?)
 }

@@ -3,6 +3,7 @@ use std::fs;
 use perflane_formats::yaml::Node;
 use proptest::prelude::*;
 
+use super::findings::{MAX_PROBLEMS, MAX_VALUES};
 use super::*;
 use crate::config::parse_file;
 use crate::testing::{cases, copy_files, damaged, dir_with, load, seeded};
