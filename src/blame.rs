@@ -3,19 +3,29 @@
 use std::io;
 use std::path::Path;
 
+use perflane_dsi::Blame;
 use perflane_fleet::backup::BackupError;
 use perflane_fleet::queue::QueueError;
 use perflane_fleet::store::StoreError;
 
-use crate::failure::Failure;
+use crate::failure::{Cause, Failure};
+
+/// Whether the path itself is wrong. CI retries after status 3, which could never mend that.
+fn is_misnamed(cause: &io::Error) -> bool {
+    use io::ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
+    matches!(
+        cause.kind(),
+        AlreadyExists | InvalidFilename | IsADirectory | NotADirectory
+    )
+}
 
 impl Failure {
-    /// A file of perflane's own that could not be read or written.
+    /// A file that could not be read or written.
     pub(crate) fn file(path: &Path, cause: io::Error) -> Self {
-        Self::infrastructure(format!("{}: {cause}", path.display()))
+        Self::blamed(is_misnamed(&cause), format!("{}: {cause}", path.display()))
     }
 
-    fn blamed(is_input: bool, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+    fn blamed(is_input: bool, cause: impl Into<Cause>) -> Self {
         match is_input {
             true => Self::bad_input(cause),
             false => Self::infrastructure(cause),
@@ -26,6 +36,16 @@ impl Failure {
 impl From<perflane_formats::Error> for Failure {
     fn from(error: perflane_formats::Error) -> Self {
         Self::bad_input(error)
+    }
+}
+
+impl From<perflane_dsi::Error> for Failure {
+    fn from(error: perflane_dsi::Error) -> Self {
+        match error.blame() {
+            Blame::Input => Self::bad_input(error),
+            Blame::Test => Self::failed(error),
+            Blame::Infrastructure | Blame::Cancelled => Self::infrastructure(error),
+        }
     }
 }
 
@@ -61,7 +81,11 @@ impl From<perflane_worker::Error> for Failure {
 
 impl From<BackupError> for Failure {
     fn from(error: BackupError) -> Self {
-        let ours = matches!(error, BackupError::Fleet(_) | BackupError::Write { .. });
-        Self::blamed(!ours, error)
+        let is_input = match &error {
+            BackupError::Fleet(_) => false,
+            BackupError::Write { source, .. } => is_misnamed(source),
+            _ => true,
+        };
+        Self::blamed(is_input, error)
     }
 }

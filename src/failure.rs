@@ -21,7 +21,7 @@ impl From<Exit> for ExitCode {
     }
 }
 
-type Cause = Box<dyn Error + Send + Sync>;
+pub(crate) type Cause = Box<dyn Error + Send + Sync>;
 
 /// An error together with who is to blame for it, which decides the exit status.
 #[derive(Debug)]

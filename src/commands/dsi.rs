@@ -7,14 +7,13 @@ use std::sync::Arc;
 use clap::Subcommand;
 use perflane_dsi::library::LIBRARY_MODULES;
 use perflane_dsi::redact::Redactor;
-use perflane_dsi::{
-    Blame, Context, Event, Stage, TaskOutcome, TestResult, TestStatus, bootstrap, by_hand,
-};
+use perflane_dsi::{Context, Stage, TaskOutcome, bootstrap, by_hand};
 use serde_json::json;
 
-use crate::console::{note, print, print_json, seconds};
+use crate::console::{note, print, print_json};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::interrupts::Interrupts;
+use crate::report::task::{indented, print_outcome, show_progress};
 use crate::settings::{DEFAULT_NAMESPACE, given};
 
 #[derive(clap::Args)]
@@ -94,16 +93,6 @@ enum Action {
     },
 }
 
-impl From<perflane_dsi::Error> for Failure {
-    fn from(error: perflane_dsi::Error) -> Self {
-        match error.blame() {
-            Blame::Input => Self::bad_input(error),
-            Blame::Test => Self::failed(error),
-            Blame::Infrastructure | Blame::Cancelled => Self::infrastructure(error),
-        }
-    }
-}
-
 pub(crate) async fn run(args: Args) -> Outcome {
     let (context, dir) = (args.context()?, &args.directory);
     let stage = match &args.action {
@@ -151,18 +140,7 @@ impl Args {
     }
 
     fn report(&self, outcome: TaskOutcome) -> Outcome {
-        if self.json {
-            print_json(&to_json(&outcome));
-        } else {
-            outcome.tests.iter().for_each(print_test);
-            for check in &outcome.failed_checks {
-                print(format!(
-                    "check failed: {}\n{}",
-                    check.name,
-                    indented(&check.evidence)
-                ));
-            }
-        }
+        print_outcome(&outcome, self.json);
         match outcome.error {
             Some(error) => Err(error.into()),
             None if outcome.passed() => Ok(Exit::Passed),
@@ -180,83 +158,6 @@ fn cancel_on_signal(context: &Context) -> Result<(), Failure> {
         cancel.cancel();
     });
     Ok(())
-}
-
-fn show_progress(event: Event) {
-    let line = match event {
-        Event::StageStarted(stage) => format!("{stage} ..."),
-        Event::StageEnded { stage, elapsed, ok } => format!(
-            "{stage} {} after {}",
-            if ok { "done" } else { "stopped" },
-            seconds(elapsed.as_secs_f64())
-        ),
-        Event::TestStarted { id, log } => {
-            format!("  {id} is running; its output is in {}", log.display())
-        }
-        Event::TestEnded(test) => format!("  {} {}", test.id, status(&test)),
-    };
-    note(line);
-}
-
-fn status(test: &TestResult) -> &'static str {
-    match test.status {
-        TestStatus::Passed => "passed",
-        TestStatus::Failed => "failed",
-        TestStatus::Skipped => "skipped",
-        TestStatus::Cancelled => "cancelled",
-    }
-}
-
-fn print_test(test: &TestResult) {
-    match test.status {
-        TestStatus::Skipped => print(format!("{}: skipped", test.id)),
-        _ => print(format!(
-            "{}: {} in {}",
-            test.id,
-            status(test),
-            seconds(test.duration.as_secs_f64())
-        )),
-    }
-    for metric in &test.metrics {
-        print(format!(
-            "    {:<48} {:>14.2}  threads: {}",
-            metric.name, metric.value, metric.threads
-        ));
-    }
-    if let Some(message) = &test.message {
-        print(indented(message));
-    }
-}
-
-fn indented(text: &str) -> String {
-    let lines: Vec<_> = text
-        .trim()
-        .lines()
-        .map(|line| format!("    {line}"))
-        .collect();
-    lines.join("\n")
-}
-
-fn to_json(outcome: &TaskOutcome) -> serde_json::Value {
-    let tests = outcome.tests.iter().map(|test| {
-        json!({
-            "name": test.id,
-            "status": status(test),
-            "duration_s": test.duration.as_secs_f64(),
-            "metrics": test.metrics,
-            "log": test.log,
-            "message": test.message,
-        })
-    });
-    let checks = outcome
-        .failed_checks
-        .iter()
-        .map(|check| json!({"name": check.name, "evidence": check.evidence}));
-    json!({
-        "tests": tests.collect::<Vec<_>>(),
-        "failed_checks": checks.collect::<Vec<_>>(),
-        "error": outcome.error.as_ref().map(ToString::to_string),
-    })
 }
 
 fn get(context: &Context, dir: &Path, path: &str, source: bool) -> Outcome {

@@ -7,6 +7,7 @@ mod follow;
 mod live;
 mod simulation;
 mod table;
+pub(crate) mod task;
 mod trends;
 
 use std::path::PathBuf;

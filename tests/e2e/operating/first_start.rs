@@ -68,3 +68,25 @@ fn bash_completes_commands_and_each_command_has_a_man_page() {
     assert_has(&page, "permanent");
     assert!(!page.contains("hunter2"));
 }
+
+#[test]
+fn a_path_that_leads_through_a_file_is_bad_input_for_every_command() {
+    let rig = Rig::new();
+    rig.write("taken", "mine");
+    rig.write("b.yml", "project: p\ntasks: [{name: t, cmd: 'echo hi'}]");
+    let build = rig.json(0, &["run", "b.yml"]);
+    let id = build["id"].as_str().unwrap();
+
+    for args in [
+        &["man", "--into", "taken"][..],
+        &["man", "--into", "taken/below"],
+        &["fetch", id, "taken"],
+        &["fetch", id, "taken/below"],
+        &["backup", "taken/below"],
+        &["run", "b.yml", "--junit", "taken/below"],
+        &["run", "b.yml", "--state", "taken/below"],
+    ] {
+        assert_has(&rig.expect(2, args), "taken");
+    }
+    assert_eq!(std::fs::read_to_string(rig.path("taken")).unwrap(), "mine");
+}
