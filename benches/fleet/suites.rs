@@ -10,6 +10,9 @@ use crate::{Result, median};
 
 const ROUNDS: usize = 3;
 
+/// Work that fills both cores varies by more than its target's margin, so it needs more rounds.
+const BUSY_ROUNDS: usize = 9;
+
 fn rounds(mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
     Ok(median(
         (0..ROUNDS).map(|_| measure()).collect::<Result<_>>()?,
@@ -92,26 +95,30 @@ pub(crate) async fn pytest() -> Result {
          head -n 1000 ../list > a; tail -n 1000 ../list > b
          for PERFLANE_TESTS_FILE in a b; do {cmd} & done; wait"
     );
-    let (mut serials, mut floors) = (Vec::new(), Vec::new());
-    // The two take turns, so that a drift of the machine meets both alike.
-    let ratio = rounds(|| {
+    let (mut serials, mut floors, mut ratios) = (Vec::new(), Vec::new(), Vec::new());
+    // They take turns, so that a drift of the machine meets all alike.
+    for _ in 0..BUSY_ROUNDS {
         let serial = shell("pytest -q suite")?.1;
         serials.push(serial);
         floors.push(shell(&by_hand)?.1 / (serial / 2.0));
-        Ok(bench.run(&build)?.1 / (serial / 2.0))
-    })?;
+        ratios.push(bench.run(&build)?.1 / (serial / 2.0));
+    }
     let serial = median(serials);
     println!("2,000 pytest tests in batches on 2 workers; plain pytest takes {serial:.1} s");
     println!(
         "  without history:  {:.3} times half of that",
         first / (serial / 2.0)
     );
-    println!("  with history:     {ratio:.3} times half of that");
-    println!(
-        "  halves by hand:   {:.3} times half of that",
-        median(floors)
-    );
+    println!("  with history:     {} times half of that", spread(ratios));
+    println!("  halves by hand:   {} times half of that", spread(floors));
     Ok(())
+}
+
+/// The median, then the least and the most.
+fn spread(values: Vec<f64>) -> String {
+    let least = values.iter().copied().fold(f64::INFINITY, f64::min);
+    let most = values.iter().copied().fold(0.0, f64::max);
+    format!("{:.3} ({least:.3} to {most:.3})", median(values))
 }
 
 /// Large builds whose tests all have history.
