@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use perflane_fleet::records::{
-    Archive, Build, Inputs, PlannedUnit, Progress, TestStatus, UnitResult,
+    Archive, Build, BuildDetail, Detailed, Inputs, PlannedUnit, Progress, TestDetail, TestStatus,
+    UnitResult,
 };
 use perflane_fleet::{Claim, Fleet, Token, now, persist};
 use perflane_scheduler::{BuildId, Lane, WorkerId};
@@ -29,19 +30,24 @@ pub(crate) enum JobEnd {
     NothingLearned,
 }
 
+type DetailedInputs = Detailed<Inputs, BuildDetail>;
+
 /// The inputs of the build that a worker last served. They never change, and grow with the build.
 #[derive(Default)]
-pub(crate) struct LastInputs(Option<(BuildId, Arc<Inputs>)>);
+pub(crate) struct LastInputs(Option<(BuildId, Arc<DetailedInputs>)>);
 
 impl LastInputs {
     async fn of(
         &mut self,
         fleet: &Fleet,
         id: &BuildId,
-    ) -> Result<Arc<Inputs>, perflane_fleet::Error> {
+    ) -> Result<Arc<DetailedInputs>, perflane_fleet::Error> {
         let known = match self.0.take().filter(|(build, _)| build == id) {
             Some(known) => known,
-            None => (id.clone(), Arc::new(persist(|| fleet.inputs(id)).await?)),
+            None => (
+                id.clone(),
+                Arc::new(persist(|| fleet.detailed_inputs(id)).await?),
+            ),
         };
         Ok(Arc::clone(&self.0.insert(known).1))
     }
@@ -64,7 +70,7 @@ pub(crate) struct JobRun<'a> {
 /// What stays the same through a job.
 struct Setting {
     build: Build,
-    inputs: Arc<Inputs>,
+    inputs: Arc<DetailedInputs>,
     claim: Token,
     cancel: CancellationToken,
     glimpse: watch::Sender<Glimpse>,
@@ -133,8 +139,9 @@ impl<'a> JobRun<'a> {
             if self.signals.abort.is_cancelled() && cut_short {
                 break;
             }
+            let details = runner.take_details();
             if !outcome.spoiled && was_set_up {
-                self.record(&outcome.result).await?;
+                self.record(&outcome.result, &details).await?;
                 end = JobEnd::Ran;
                 continue;
             }
@@ -221,12 +228,13 @@ impl<'a> JobRun<'a> {
         let lanes = &self.outlook.borrow().lanes;
         let lane = lanes.served().find(|lane| lane.name == setting.build.lane);
         let by_lane = lane.map_or_else(|| Lane::new("").timeout, |lane| lane.timeout);
-        let task = &setting.inputs.tasks[planned.unit.task as usize];
+        let task = &setting.inputs.record.tasks[planned.unit.task as usize];
         setting.glimpse.send_replace(Glimpse::default());
         Assignment {
             worker: self.worker,
             build: &setting.build,
-            inputs: &setting.inputs,
+            inputs: &setting.inputs.record,
+            detail: setting.inputs.detail.task(planned.unit.task),
             planned,
             claim: &setting.claim,
             timeout: task.timeout.unwrap_or(by_lane),
@@ -291,9 +299,11 @@ impl<'a> JobRun<'a> {
         }
     }
 
-    async fn record(&mut self, result: &UnitResult) -> Result<(), Error> {
+    async fn record(&mut self, result: &UnitResult, details: &[TestDetail]) -> Result<(), Error> {
         self.ahead.pop_front();
-        self.signals.patiently(self.claim.record(result)).await
+        self.signals
+            .patiently(self.claim.record_detailed(result, details))
+            .await
     }
 
     /// Hands the job on for another attempt. If a set-up has had its last, none of the job's units
@@ -310,11 +320,11 @@ impl<'a> JobRun<'a> {
                 .patiently(self.claim.fail(&result, attempts))
                 .await?;
         } else {
-            self.record(&result).await?;
+            self.record(&result, &[]).await?;
             while self.may_go_on().await? {
                 let planned = self.current().await?;
                 let result = UnitResult::unjudged(&planned, self.worker, status, &message);
-                self.record(&result).await?;
+                self.record(&result, &[]).await?;
             }
             self.signals.patiently(self.claim.end(None)).await?;
         }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use perflane_fleet::Token;
 use perflane_fleet::artifacts::ArtifactPath;
-use perflane_fleet::records::{Build, Inputs, PlannedUnit, Task, TestStatus, UnitResult};
+use perflane_fleet::records::{
+    Build, Inputs, PlannedUnit, Task, TaskDetail, TestDetail, TestStatus, UnitResult,
+};
 use perflane_scheduler::{ClusterKey, WorkerId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +19,8 @@ pub struct Assignment<'a> {
     pub worker: &'a WorkerId,
     pub build: &'a Build,
     pub inputs: &'a Inputs,
+    /// How the results of the unit's task are read.
+    pub detail: &'a TaskDetail,
     pub planned: &'a PlannedUnit,
     pub claim: &'a Token,
     pub timeout: Duration,
@@ -55,6 +59,11 @@ pub trait Runner: Send + Sync {
 
     /// Returns only once all artifacts that the result names are stored.
     async fn run(&mut self, unit: &Assignment<'_>) -> Outcome;
+
+    /// The units, samples and warnings of the tests that [`Runner::run`] last gave.
+    fn take_details(&mut self) -> Vec<TestDetail> {
+        Vec::new()
+    }
 
     /// Ends a job, of which `last` is the last unit begun. Gives the archive of what its units
     /// shared, if there is anything to keep.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use perflane_formats::metric::MetricRules;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
@@ -32,6 +33,8 @@ pub struct Context {
     pub progress: Arc<dyn Fn(Event) + Send + Sync>,
     /// The `ec2` provider, in a binary that has it.
     pub cloud: Option<Arc<dyn Provider>>,
+    /// The layers of `metrics:` that apply to the results of the task's tests.
+    pub metric_rules: Vec<MetricRules>,
 }
 
 /// A step forward in a task.
@@ -62,6 +65,7 @@ impl Context {
             cancel: CancellationToken::new(),
             progress: Arc::new(|_| {}),
             cloud: None,
+            metric_rules: Vec::new(),
         }
     }
 

@@ -40,17 +40,3 @@ pub(crate) fn for_each_line(path: &Path, mut visit: impl FnMut(usize, &str)) -> 
     }
     Ok(())
 }
-
-/// A line cut to a length that suits a message.
-pub(crate) fn excerpt(line: &str) -> String {
-    const SHOWN: usize = 1000;
-    if line.len() <= SHOWN {
-        return line.to_owned();
-    }
-    // Cutting between words leaves no half of a secret, which the redactor would not know.
-    let head = &line[..line.floor_char_boundary(SHOWN)];
-    format!(
-        "{} ...",
-        head.rsplit_once([' ', '"']).map_or("", |(words, _)| words)
-    )
-}

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use perflane_formats::metric::MetricDetail;
 use perflane_formats::perf::Metric;
 
 use crate::error::Error;
@@ -25,6 +26,10 @@ pub struct TestResult {
     /// Of its command alone, without hooks and file transfers.
     pub duration: Duration,
     pub metrics: Vec<Metric>,
+    /// The unit and samples of each metric.
+    pub details: Vec<MetricDetail>,
+    /// What looked wrong in its results.
+    pub warnings: Vec<String>,
     /// Its output, relative to the work directory.
     pub log: Option<PathBuf>,
     /// Why it did not pass.
@@ -38,6 +43,8 @@ impl TestResult {
             status: TestStatus::Skipped,
             duration: Duration::ZERO,
             metrics: Vec::new(),
+            details: Vec::new(),
+            warnings: Vec::new(),
             log: None,
             message: None,
         }

@@ -1,14 +1,16 @@
 //! Running a plain task's commands: on the workload client of a cluster, or on the worker itself.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use perflane_formats::results::Reader;
 use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Cluster;
 use crate::context::{Context, absolute, sweep};
-use crate::error::{Blame, Result};
+use crate::error::{Blame, Error, Result};
 use crate::host::{Command, Ending, Host, quote};
 use crate::options::TaskOptions;
 use crate::outcome::TaskOutcome;
@@ -95,15 +97,29 @@ impl Shell {
     /// Runs a command and writes its output to `log`. A command that fails is not an error.
     pub async fn run(
         &self,
+        command: Command,
+        log: &Path,
+        cancel: &CancellationToken,
+    ) -> Result<Ran> {
+        self.run_reading(command, log, &mut Vec::new(), cancel)
+            .await
+    }
+
+    /// Like [`Shell::run`]. The `readers` get all of the output, with its secrets.
+    pub async fn run_reading(
+        &self,
         mut command: Command,
         log: &Path,
+        readers: &mut Vec<Reader>,
         cancel: &CancellationToken,
     ) -> Result<Ran> {
         command.env.splice(..0, self.env.iter().cloned());
         let mut transcript = Transcript::create(log, &self.redactor)?;
+        transcript.readers = std::mem::take(readers);
         let started = Instant::now();
         let ending = self.host.run(&command, &mut transcript, cancel).await;
         let (duration, tail) = (started.elapsed(), transcript.last_lines());
+        *readers = std::mem::take(&mut transcript.readers);
         transcript.finish("")?;
         Ok(Ran {
             ending: ending?,
@@ -133,6 +149,41 @@ impl Shell {
             .check(&command, Blame::Infrastructure, &CancellationToken::new())
             .await
             .map(drop)
+    }
+
+    /// The files that a path or a glob names where commands run, each with a stamp that changes
+    /// whenever the file is written. `**` crosses directories.
+    pub async fn stamps(&self, pattern: &str) -> Result<BTreeMap<String, String>> {
+        const LIST: &str = r#"shopt -s globstar nullglob
+IFS=
+if [[ -f $PATTERN ]]; then set -- "$PATTERN"; else set -- $PATTERN; fi
+for file; do [[ ! -f $file ]] || printf '%s\0' "$file"; done |
+    xargs -0r stat -L --printf '%n\0%i %s %z\0' --"#;
+        let (command, mut output) = (Command::new(LIST).env("PATTERN", pattern), Vec::new());
+        let ending = self
+            .host
+            .run(&command, &mut output, &CancellationToken::new())
+            .await?;
+        let output = String::from_utf8_lossy(&output);
+        if ending != Ending::Exited(0) {
+            let cause = format!("cannot list `{pattern}`: {}", output.trim());
+            return Err(Error::infrastructure(self.redact(&cause)));
+        }
+        let fields: Vec<_> = output.split('\0').collect();
+        let pairs = fields.chunks_exact(2);
+        Ok(pairs
+            .map(|pair| (pair[0].to_owned(), pair[1].to_owned()))
+            .collect())
+    }
+
+    /// Names each server of the cluster that has stopped or no longer answers.
+    pub async fn stopped_servers(&self) -> Result<Vec<String>> {
+        let Some(run) = &self.cluster else {
+            return Ok(Vec::new());
+        };
+        let stopped = mongodb::stopped_servers(run).await;
+        let stopped = stopped.map_err(|error| run.redact_error(error))?;
+        Ok(stopped.iter().map(|fault| self.redact(fault)).collect())
     }
 
     /// Hides the secrets that this shell knows of in text that a command produced.

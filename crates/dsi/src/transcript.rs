@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use perflane_formats::results::Reader;
+
 use crate::error::{OrBlame, Result};
 use crate::host::{CappedLog, Tail};
 use crate::redact::{Redactor, Stream};
@@ -13,6 +15,8 @@ pub(crate) struct Transcript {
     tail: Tail,
     /// Kept raw, since the stream holds back a last line until it knows that it ends in no secret.
     whole_text: Redactor,
+    /// They get all of the output, before anything is masked or cut.
+    pub(crate) readers: Vec<Reader>,
 }
 
 impl Transcript {
@@ -23,6 +27,7 @@ impl Transcript {
                 .or_infrastructure(format!("cannot write {}", path.display()))?,
             tail: Tail::new(16 << 10),
             whole_text: redactor.clone(),
+            readers: Vec::new(),
         })
     }
 
@@ -48,6 +53,9 @@ impl Transcript {
 
 impl Write for Transcript {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        for reader in &mut self.readers {
+            reader.write_all(bytes)?;
+        }
         self.tail.write_all(bytes)?;
         self.log.write_all(&self.redactor.push(bytes))?;
         Ok(bytes.len())

@@ -2,11 +2,13 @@
 
 use std::time::UNIX_EPOCH;
 
+use perflane_formats::results::Format;
+
 use crate::error::{Blame, Error, OrBlame, Result};
 use crate::host::{Command, Host, quote};
 use crate::provider::local::own_binary;
 use crate::run::Run;
-use crate::{hooks, network_delays};
+use crate::{hooks, network_delays, results};
 
 /// Runs `workload_setup.<type>` once for each type of test, in the order of first use.
 pub(crate) async fn run(run: &Run) -> Result<()> {
@@ -18,6 +20,10 @@ pub(crate) async fn run(run: &Run) -> Result<()> {
         let section = format!("workload_setup.{kind}");
         let known = config.keys("workload_setup")?;
         if !known.contains(&kind) {
+            // Only DSI's workloads have to be installed by this stage.
+            if kind.parse::<Format>().is_ok() && !results::TYPES.contains(&&*kind) {
+                continue;
+            }
             let hint = perflane_formats::did_you_mean(&kind, &known);
             let cause =
                 format!("workload_setup has no section for `{kind}`, not even an empty one{hint}");

@@ -1,13 +1,15 @@
 //! Storing builds, finding them and reading their parts.
 
 use perflane_scheduler::{BuildId, JobId};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::keys::{self, CHUNK, Part};
 use crate::lanes::LanesInForce;
 use crate::notify::Target;
 use crate::records::{
-    Build, Holder, Inputs, Job, JournalEntry, PlannedUnit, Progress, Tally, Unit,
+    Build, BuildDetail, Detailed, DetailedEntry, Holder, Inputs, Job, JournalEntry, PlannedUnit,
+    Progress, Tally, TestDetail, Unit,
 };
 use crate::store::Page;
 use crate::stored::{decode, encode};
@@ -57,12 +59,25 @@ impl Fleet {
         lanes: &Seen<LanesInForce>,
         idempotency_key: Option<&str>,
     ) -> Result<Accepted, Error> {
+        self.accept_detailed(new, &BuildDetail::default(), lanes, idempotency_key)
+            .await
+    }
+
+    /// Like [`Fleet::accept`], with the build's base and the way its results are read.
+    pub async fn accept_detailed(
+        &self,
+        new: &NewBuild,
+        detail: &BuildDetail,
+        lanes: &Seen<LanesInForce>,
+        idempotency_key: Option<&str>,
+    ) -> Result<Accepted, Error> {
         let id = &new.build.id;
         let mut update = Update::default();
         update.put_build(None, new.build.clone());
         let write = &mut update.write;
         write.guard(keys::LANES, Some(lanes.text()));
-        write.put(keys::part(id, Part::Inputs), encode(&new.inputs));
+        let inputs = Detailed::new(&new.inputs, detail.clone());
+        write.put(keys::part(id, Part::Inputs), encode(&inputs));
         for (task, pinned) in (0..).zip(&new.pinned) {
             if let Some(pinned) = pinned {
                 write.put(keys::part(id, Part::Pinned(task)), encode(pinned));
@@ -151,6 +166,13 @@ impl Fleet {
     }
 
     pub async fn inputs(&self, id: &BuildId) -> Result<Inputs, Error> {
+        self.require(keys::part(id, Part::Inputs)).await
+    }
+
+    pub async fn detailed_inputs(
+        &self,
+        id: &BuildId,
+    ) -> Result<Detailed<Inputs, BuildDetail>, Error> {
         self.require(keys::part(id, Part::Inputs)).await
     }
 
@@ -244,11 +266,47 @@ impl Fleet {
         decoded.collect()
     }
 
+    /// Like [`Fleet::journal`], with the details of results.
+    pub async fn detailed_journal(
+        &self,
+        id: &BuildId,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, DetailedEntry)>, Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Entry {
+            result: OfResult,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct OfResult {
+            detail: Vec<TestDetail>,
+        }
+        let key = keys::part(id, Part::Journal);
+        let entries = self.store().entries(&key, after, limit).await?;
+        let decoded = entries.iter().map(|e| {
+            let Entry { result } = decode(&key, &e.value)?;
+            Ok((
+                e.number,
+                Detailed::new(decode(&key, &e.value)?, result.detail),
+            ))
+        });
+        decoded.collect()
+    }
+
     pub async fn whole_journal(&self, id: &BuildId) -> Result<Vec<JournalEntry>, Error> {
+        let journal = self.whole_detailed_journal(id).await?;
+        Ok(journal.into_iter().map(|entry| entry.record).collect())
+    }
+
+    pub async fn whole_detailed_journal(&self, id: &BuildId) -> Result<Vec<DetailedEntry>, Error> {
         const AT_ONCE: usize = 2_000;
         let mut journal = Vec::new();
         loop {
-            let page = self.journal(id, journal.len() as u64, AT_ONCE).await?;
+            let page = self
+                .detailed_journal(id, journal.len() as u64, AT_ONCE)
+                .await?;
             let last = page.len() < AT_ONCE;
             journal.extend(page.into_iter().map(|(_, entry)| entry));
             if last {

@@ -6,7 +6,7 @@ use perflane_scheduler::{JobId, WorkerId};
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{self, Part};
-use crate::records::{Build, Job, JournalEntry, Worker};
+use crate::records::{Build, Detailed, Job, JournalEntry, TestDetail, UnitResult, Worker};
 use crate::store::{Follower, Write};
 use crate::stored::{decode, encode};
 use crate::{Error, Fleet, Seen, persist};
@@ -94,6 +94,22 @@ impl Update {
     pub(crate) fn journal(&mut self, job: &JobId, entry: &JournalEntry) {
         let journal = keys::part(&job.build, Part::Journal);
         self.write.append(journal, encode(entry), None);
+    }
+
+    /// The detail goes inside the result, as a journal entry may have only one key.
+    pub(crate) fn journal_result(
+        &mut self,
+        job: &JobId,
+        result: UnitResult,
+        detail: &[TestDetail],
+    ) {
+        #[derive(Serialize)]
+        struct Entry {
+            result: Detailed<UnitResult, Vec<TestDetail>>,
+        }
+        let result = Detailed::new(result, detail.to_vec());
+        let journal = keys::part(&job.build, Part::Journal);
+        self.write.append(journal, encode(&Entry { result }), None);
     }
 
     pub(crate) fn put_worker(&mut self, worker: &Worker) {

@@ -10,7 +10,8 @@ use perflane_scheduler::Timestamp;
 
 use crate::queue::Ticket;
 use crate::records::{
-    Activity, Archive, Holder, Job, JobState, JournalEntry, Progress, Setback, UnitResult,
+    Activity, Archive, Holder, Job, JobState, JournalEntry, Progress, Setback, TestDetail,
+    UnitResult,
 };
 use crate::store::Write;
 use crate::stored::encode;
@@ -138,8 +139,17 @@ impl Claim {
     /// Records the result of the current unit and, in the same write, claims the next. The job
     /// stays claimed after its last unit, until [`Claim::end`].
     pub async fn record(&mut self, result: &UnitResult) -> Result<(), Error> {
+        self.record_detailed(result, &[]).await
+    }
+
+    /// Like [`Claim::record`], with a detail for each of the result's tests.
+    pub async fn record_detailed(
+        &mut self,
+        result: &UnitResult,
+        detail: &[TestDetail],
+    ) -> Result<(), Error> {
         self.write(|job, update| {
-            job.record(result, update);
+            job.record(result, detail, update);
             job.attempts = 1;
         })
         .await
@@ -195,7 +205,7 @@ impl Claim {
 }
 
 impl Job {
-    fn record(&mut self, result: &UnitResult, update: &mut Update) {
+    fn record(&mut self, result: &UnitResult, detail: &[TestDetail], update: &mut Update) {
         let mut result = result.clone();
         result.attempts = self.attempts;
         if result.tests.iter().any(|test| test.status.ran()) {
@@ -205,7 +215,7 @@ impl Job {
                 took: result.took,
             });
         }
-        update.journal(&self.id, &JournalEntry::Result(result));
+        update.journal_result(&self.id, result, detail);
         self.next += 1;
         self.attempts = 0;
     }
@@ -216,7 +226,7 @@ impl Job {
             let setback = JournalEntry::Setback(Setback::instead_of(result));
             update.journal(&self.id, &setback);
         } else {
-            self.record(result, update);
+            self.record(result, &[], update);
         }
         self.state = JobState::Waiting;
     }

@@ -1,6 +1,9 @@
 //! The history of metrics. A series has a small head and a log of measurements, which change in
 //! one write, so a writer that has read both knows whether a measurement is already there.
 
+use std::collections::HashSet;
+
+use perflane_formats::metric::Share;
 use perflane_formats::perf::Better;
 use perflane_scheduler::{BuildId, Timestamp};
 use serde::de::DeserializeOwned;
@@ -10,7 +13,7 @@ use utoipa::ToSchema;
 
 use crate::keys::{self, Part, escape};
 use crate::notify::Target;
-use crate::records::{Build, Kind};
+use crate::records::{Build, Detailed, Kind};
 use crate::store::Page;
 use crate::stored::{decode, encode};
 use crate::{Error, Fleet, Seen, Update};
@@ -35,6 +38,10 @@ fn head_key(id: &str) -> String {
 
 fn log_key(id: &str) -> String {
     format!("{}/measurements", head_key(id))
+}
+
+fn detail_key(id: &str) -> String {
+    format!("{}/detail", head_key(id))
 }
 
 fn project_key(project: &str, part: &str) -> String {
@@ -77,6 +84,33 @@ pub struct Measurement {
     pub at: Timestamp,
     /// One for each repetition.
     pub values: Vec<f64>,
+}
+
+/// How the values of a measurement were read. Those of format version 1 have none of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct MeasurementDetail {
+    pub better: Option<Better>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// The tool's own unit, if `metrics:` asked for another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub converted_from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<Share>,
+}
+
+pub type DetailedMeasurement = Detailed<Measurement, MeasurementDetail>;
+
+/// Beside the head of a series, and written with it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SeriesDetail {
+    pub unit: Option<String>,
+    /// Which measurements were left out of its points or changed to fit them, and why.
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -176,6 +210,32 @@ impl Update {
         }
     }
 
+    /// Like [`Update::put_series`], with the details of the series and of what is added.
+    pub fn put_detailed_series(
+        &mut self,
+        old: Option<&Seen<Series>>,
+        new: &Series,
+        detail: &SeriesDetail,
+        added: &[DetailedMeasurement],
+    ) {
+        self.put_series(old, new, &[]);
+        let id = new.name.id();
+        self.write.put(detail_key(&id), encode(detail));
+        for measurement in added {
+            self.write.append(log_key(&id), encode(measurement), None);
+        }
+    }
+
+    /// Takes a build's measurements out of every point, or lets them count again. They stay in the logs.
+    pub fn set_excluded(&mut self, project: &str, build: &BuildId, excluded: bool) {
+        let index = project_key(project, "excluded");
+        if excluded {
+            self.write.insert(index, &build.0);
+        } else {
+            self.write.remove(index, &build.0);
+        }
+    }
+
     /// Lets a measurement's revision and tag be found without a series.
     pub fn note_place(&mut self, project: &str, branch: Option<&str>, of: &Measurement) {
         let (branch, order, at) = (branch.map(str::to_owned), of.order, of.at);
@@ -253,7 +313,7 @@ impl Fleet {
     pub async fn releases(&self, project: &str) -> Result<Vec<Release>, Error> {
         let mut releases: Vec<Release> = self.listed(project_key(project, "releases")).await?;
         releases.sort_by_key(|release| std::cmp::Reverse(release.at));
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         releases.retain(|release| seen.insert(release.tag.clone()));
         Ok(releases)
     }
@@ -273,8 +333,33 @@ impl Fleet {
         self.get_all(&keys).await
     }
 
+    /// The details of these series, in their order.
+    pub async fn series_details(&self, ids: &[String]) -> Result<Vec<SeriesDetail>, Error> {
+        let keys: Vec<_> = ids.iter().map(|id| detail_key(id)).collect();
+        let details = self.get_all(&keys).await?.into_iter();
+        Ok(details
+            .map(|detail| detail.map(Seen::into_record).unwrap_or_default())
+            .collect())
+    }
+
+    /// The builds whose measurements count in no point.
+    pub async fn excluded_builds(&self, project: &str) -> Result<HashSet<BuildId>, Error> {
+        let index = project_key(project, "excluded");
+        let members = self.store().members(&index, Page::ALL).await?;
+        Ok(members.into_iter().map(BuildId).collect())
+    }
+
     /// In the order in which they were added.
     pub async fn measurements(&self, id: &str) -> Result<Vec<Measurement>, Error> {
+        self.read_log(id).await
+    }
+
+    /// In the order in which they were added.
+    pub async fn detailed_measurements(&self, id: &str) -> Result<Vec<DetailedMeasurement>, Error> {
+        self.read_log(id).await
+    }
+
+    async fn read_log<T: DeserializeOwned>(&self, id: &str) -> Result<Vec<T>, Error> {
         let (key, mut all) = (log_key(id), Vec::new());
         loop {
             let after = all.len() as u64;

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use perflane_dsi::{self as dsi, Blame, Result};
-use perflane_fleet::records::{FailedCheck, TestResult, TestStatus, UnitResult};
+use perflane_fleet::records::{FailedCheck, TestDetail, TestResult, TestStatus, UnitResult};
 
 use super::work_dir::WorkDir;
 use super::{StageRunner, status_for};
@@ -27,6 +27,8 @@ impl StageRunner {
         for (index, row) in result.tests.iter_mut().enumerate() {
             let test = outcome.tests.iter().find(|test| test.id == row.name);
             *row = judge(&row.name, test, outcome.error.as_ref());
+            let detail = test.map(|t| TestDetail::new(t.details.clone(), t.warnings.clone()));
+            self.details.push(detail.unwrap_or_default());
             if let Some(log) = test.and_then(|test| test.log.as_ref()) {
                 let (name, file) = (index.to_string(), dir.path.join(log));
                 row.log = self.keep_log(unit, &name, &file).await?;

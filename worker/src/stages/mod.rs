@@ -5,6 +5,7 @@ mod binary;
 mod dsi_task;
 mod keep;
 mod plain;
+mod reading;
 mod scratch;
 mod work_dir;
 
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use perflane_dsi::{Blame, Cluster, Context, Error, Event, Result};
 use perflane_fleet::artifacts::{ArtifactPath, Artifacts};
-use perflane_fleet::records::{TestStatus, UnitResult};
+use perflane_fleet::records::{TestDetail, TestStatus, UnitResult};
 use perflane_fleet::{Fleet, now};
 use perflane_scheduler::ClusterKey;
 
@@ -36,6 +37,8 @@ pub struct StageRunner {
     scratch: Scratch,
     hosts: Option<Hosts>,
     session: Option<Session>,
+    /// Of the tests of the unit that ran last.
+    details: Vec<TestDetail>,
 }
 
 struct Hosts {
@@ -61,6 +64,7 @@ impl StageRunner {
             context,
             hosts: None,
             session: None,
+            details: Vec::new(),
         })
     }
 
@@ -69,6 +73,7 @@ impl StageRunner {
         let (glimpse, dir) = (unit.glimpse.clone(), dir.to_owned());
         let mut context = self.context.clone();
         context.cancel = unit.cancel.clone();
+        context.metric_rules.clone_from(&unit.detail.metrics);
         context.progress = Arc::new(move |event| match event {
             Event::StageStarted(stage) => drop(glimpse.send_replace(Glimpse {
                 stage: Some(stage.to_string()),
@@ -194,6 +199,10 @@ impl Runner for StageRunner {
         };
         (result.started_at, result.took) = (started_at, started.elapsed());
         self.outcome(unit, result, step)
+    }
+
+    fn take_details(&mut self) -> Vec<TestDetail> {
+        std::mem::take(&mut self.details)
     }
 
     async fn collect(&mut self, last: &Assignment<'_>) -> Option<ArtifactPath> {

@@ -1,15 +1,18 @@
 //! Runs the commands of a plain task, on the worker or on its cluster's workload client.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use perflane_dsi::host::{Command, Ending};
-use perflane_dsi::{Error, Ran, Result, Shell, results};
+use perflane_dsi::{Error, Ran, Result, Shell};
 use perflane_fleet::artifacts::ArtifactPath;
-use perflane_fleet::records::{Script, TestResult, TestStatus, UnitResult};
+use perflane_fleet::records::{Script, TestDetail, TestResult, TestStatus, UnitResult};
 use perflane_formats::junit::{self, Case};
+use perflane_formats::results::{Reader, Results};
 use perflane_scheduler::ClusterKey;
 
+use super::dsi_task::failed;
+use super::reading::Reading;
 use super::work_dir::WorkDir;
 use super::{StageRunner, batch};
 use crate::runner::{Assignment, Glimpse};
@@ -56,7 +59,9 @@ impl StageRunner {
         let Some(setup) = &script.setup else {
             return Ok(());
         };
-        let (ran, log) = self.command(unit, Command::new(setup)).await?;
+        let (ran, log) = self
+            .command(unit, Command::new(setup), &mut Vec::new())
+            .await?;
         if ran.ending == Ending::Exited(0) {
             return Ok(());
         }
@@ -70,14 +75,23 @@ impl StageRunner {
         shell.ok_or_else(|| Error::infrastructure("the task is not set up"))
     }
 
-    async fn command(&self, unit: &Assignment<'_>, command: Command) -> Result<(Ran, PathBuf)> {
+    async fn command(
+        &self,
+        unit: &Assignment<'_>,
+        command: Command,
+        readers: &mut Vec<Reader>,
+    ) -> Result<(Ran, PathBuf)> {
         let log = self.scratch.file("output.log");
         unit.glimpse.send_replace(Glimpse {
             log: Some(log.clone()),
             ..Glimpse::default()
         });
         let command = command.timeout(unit.timeout);
-        Ok((self.shell()?.run(command, &log, unit.cancel).await?, log))
+        let ran = self
+            .shell()?
+            .run_reading(command, &log, readers, unit.cancel);
+        let ran = ran.await?;
+        Ok((ran, log))
     }
 
     pub(super) async fn run_plain(
@@ -100,7 +114,12 @@ impl StageRunner {
             // The report of the unit before must not speak for this one.
             shell.remove(report).await?;
         }
-        let (ran, log) = self.command(unit, command).await?;
+        let mut reading = Reading::begin(shell, unit.detail, &tests[0]).await?;
+        if script.batch.is_some() {
+            // A batch's output belongs to no one test.
+            reading.readers.clear();
+        }
+        let (ran, log) = self.command(unit, command, &mut reading.readers).await?;
         let kept = self.keep_log(unit, "output", &log).await?;
         result.timed_out = matches!(ran.ending, Ending::TimedOut(_));
         let report = match &script.junit {
@@ -113,11 +132,38 @@ impl StageRunner {
                 batch::judge(result, tests, ran.ending, report);
             }
             (_, report) => {
+                let results = reading.finish(shell, &self.scratch.file("results")).await?;
+                let (metrics, details) = results.split();
                 result.tests[0] = TestResult {
                     log: kept,
-                    ..judge_alone(&tests[0], &ran, &log, report)
+                    metrics,
+                    ..judge_alone(&tests[0], &ran, &results, report)
                 };
+                let detail = TestDetail::new(details, results.all_warnings());
+                self.details
+                    .extend(Some(detail).filter(|d| *d != TestDetail::default()));
             }
+        }
+        if ran.ending == Ending::Cancelled {
+            return Ok(());
+        }
+        self.examine_servers(script, result).await
+    }
+
+    /// A server that is down after a command fails it, and the next command gets a new one.
+    async fn examine_servers(&mut self, script: &Script, result: &mut UnitResult) -> Result<()> {
+        let faults = self.shell()?.stopped_servers().await?.join("\n");
+        if faults.is_empty() {
+            return Ok(());
+        }
+        self.session.iter_mut().for_each(|s| s.reusable = false);
+        match &mut result.tests[..] {
+            [test] if script.batch.is_none() => {
+                let earlier = test.message.take().map(|message| message + "\n");
+                test.message = Some(earlier.unwrap_or_default() + &faults);
+                test.status = TestStatus::Failed;
+            }
+            _ => result.failed_checks.push(failed("servers", &faults)),
         }
         Ok(())
     }
@@ -170,11 +216,11 @@ impl StageRunner {
     }
 }
 
-/// The exit status decides. A report can only add that the test failed or was skipped.
+/// The exit status decides. A report or the results can only add that it failed or was skipped.
 fn judge_alone(
     name: &str,
     ran: &Ran,
-    log: &Path,
+    results: &Results,
     report: Option<Result<Vec<Case>, String>>,
 ) -> TestResult {
     let mut test = TestResult::new(name, TestStatus::Passed);
@@ -186,8 +232,10 @@ fn judge_alone(
         (ending, _) => (TestStatus::Failed, Some(ending.to_string())),
     };
     test.duration = Some(ran.duration);
-    if !ran.tail.is_empty() {
-        test.metrics = results::parse_output("shell", name, log).metrics;
+    if test.status == TestStatus::Passed
+        && let Some(reason) = results.objection()
+    {
+        (test.status, test.message) = (TestStatus::Failed, Some(reason));
     }
     test
 }

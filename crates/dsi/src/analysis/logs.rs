@@ -5,12 +5,13 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use perflane_formats::report::Check;
+use perflane_formats::results::excerpt;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Evidence, Windows, base_name};
 use crate::config::{Config, ConfigError};
-use crate::lines::{excerpt, for_each_line};
+use crate::lines::for_each_line;
 
 const QUOTED: usize = 20;
 
@@ -30,9 +31,13 @@ pub(super) fn check(config: &Config, evidence: &Evidence) -> Result<Vec<Check>, 
 }
 
 fn check_log(file: &str, rules: &Rules, evidence: &Evidence) -> Check {
-    let (mut count, mut quotes) = (0, String::new());
+    let (mut count, mut quotes, mut is_readable) = (0, String::new(), false);
     let read = for_each_line(&evidence.reports.join(file), |number, line| {
-        if Line::parse(line).is_some_and(|parsed| rules.is_bad(&parsed, &evidence.windows)) {
+        let Some(parsed) = Line::parse(line) else {
+            return;
+        };
+        is_readable = is_readable || parsed.time.parse::<Timestamp>().is_ok();
+        if rules.is_bad(&parsed, &evidence.windows) {
             count += 1;
             if count <= QUOTED {
                 quotes += &format!("\nline {number}: {}", excerpt(line));
@@ -41,6 +46,11 @@ fn check_log(file: &str, rules: &Rules, evidence: &Evidence) -> Check {
     });
     match read {
         Err(error) => Check::new(file, false, format!("cannot read the log: {error}")),
+        Ok(()) if !is_readable => Check::new(
+            file,
+            false,
+            "There is no line in a log format of mongod's, so none could be checked.",
+        ),
         Ok(()) if count > QUOTED => Check::new(
             file,
             false,

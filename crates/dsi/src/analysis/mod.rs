@@ -4,6 +4,7 @@ mod lag;
 mod logs;
 #[cfg(test)]
 mod mongod_tests;
+mod no_data;
 mod outcomes;
 mod resources;
 mod rules;
@@ -68,7 +69,7 @@ pub fn run(config: &Config) -> Result<Verdict, ConfigError> {
 
     let (evidence, redactor) = (Evidence::gather(config)?, Redactor::for_config(config));
     for kind in kinds {
-        let checks = match kind {
+        let mut checks = match kind {
             Kind::Exit => outcomes::exit(config, &evidence)?,
             Kind::Core => outcomes::core(config, &evidence)?,
             Kind::DbCorrectness => outcomes::db_correctness(&evidence),
@@ -76,6 +77,9 @@ pub fn run(config: &Config) -> Result<Verdict, ConfigError> {
             Kind::Ftdc => vec![resources::check(config, &evidence)?],
             Kind::YcsbThroughput => throughput::check(&evidence),
         };
+        if checks.is_empty() {
+            checks.extend(no_data::check(kind, config)?);
+        }
         results.extend(checks.into_iter().map(|check| Check {
             log_raw: redactor.text(&check.log_raw),
             ..check

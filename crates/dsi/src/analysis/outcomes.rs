@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
 
 use perflane_formats::report::Check;
+use perflane_formats::results::excerpt;
 use serde::Deserialize;
 
 use super::{Evidence, base_name, parent};
 use crate::config::{Config, ConfigError};
-use crate::lines::{excerpt, for_each_line};
+use crate::lines::for_each_line;
 
 /// The last lines of a file that are not blank.
 fn tail(path: &Path) -> std::io::Result<Vec<String>> {

@@ -75,12 +75,14 @@ pub(super) fn check(config: &Config, evidence: &Evidence) -> Result<Check, Confi
             (parent(file), judge.latest),
         );
     }
+    if samples == 0 {
+        faults.push("There are no samples, so no rule could be checked.".to_owned());
+    }
     let passed = faults.is_empty();
     notes.push(format!("Read {samples} samples from {files} FTDC files."));
     let check = Check::new(NAME, passed, [faults, notes].concat().join("\n"));
     Ok(Check {
         end: Some(1.into()),
-        exit_code: check.exit_code.filter(|_| files > 0),
         ..check
     })
 }

@@ -61,7 +61,7 @@ pub(crate) async fn run_regardless(run: &Run, path: &str, prefix: &str) {
     }
 }
 
-/// Makes known an error that fails nothing.
+/// Logs an error that does not end the task.
 pub(crate) fn report(run: &Run, prefix: &str, error: Error) {
     let error = run.redact_error(error);
     tracing::warn!("{error}");

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use mongodb::bson::{Bson, Document, Timestamp, doc};
@@ -13,24 +14,36 @@ use super::{deployed, limit};
 use crate::error::{Blame, Error, OrBlame, Result};
 use crate::run::{Run, write_file};
 
+const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 const PRIMARY: i32 = 1;
 const SECONDARY: i32 = 2;
 
-/// Names each server that has stopped, with the end of its log.
+/// Names each server that has stopped or no longer answers, with the end of its log.
 pub(crate) async fn stopped_servers(run: &Run) -> Result<Vec<String>> {
     let Some(topology) = deployed(run)? else {
         return Ok(Vec::new());
     };
     let checks = topology.servers().into_iter().map(|server| async move {
-        if server.has_process(run).await? || server.listens(run).await? {
+        let fault = if !(server.has_process(run).await? || server.listens(run).await?) {
+            "is no longer running".to_owned()
+        } else if !run.cancellable(answers(server)).await? {
+            format!("is running, but did not answer within {ANSWER_LIMIT:?}")
+        } else {
             return Ok(None);
-        }
+        };
         Ok::<_, Error>(Some(format!(
-            "{server} is no longer running{}",
+            "{server} {fault}{}",
             server.last_words(run).await
         )))
     });
     Ok(try_join_all(checks).await?.into_iter().flatten().collect())
+}
+
+/// The kernel accepts connections for a frozen server too, so only a reply shows that it works.
+async fn answers(server: &Server) -> Result<bool> {
+    let admin = Admin::anonymous(server).await?;
+    let reply = tokio::time::timeout(ANSWER_LIMIT, admin.hello()).await;
+    Ok(matches!(reply, Ok(Ok(_))))
 }
 
 /// Writes a file per check and server under `db-correctness`, whose last line is 0 if it passed.

@@ -1,21 +1,20 @@
-//! Turns what a benchmark printed into metrics and `perf.json`.
+//! Reads the results of a `run` entry with the table of formats, and keeps `perf.json`.
 
-mod documents;
-mod findings;
-mod printed;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
 
 use perflane_formats::did_you_mean;
+use perflane_formats::metric::{MetricDetail, MetricRules, Share};
 use perflane_formats::perf::{Entry, Metric, PerfJson};
+use perflane_formats::results::{Expectations, Findings, Format, Results, formats};
 use serde::{Deserialize, Serialize};
 
-use self::findings::Findings;
 use crate::config::{Config, ConfigError, write_file};
+use crate::redact::Redactor;
 
-/// The values of a `run` entry's `type`.
+/// The types of DSI's own workloads. A `run` entry's `type` may be any of [`formats`].
 pub const TYPES: [&str; 10] = [
     "load",
     "ycsb",
@@ -32,6 +31,9 @@ pub const TYPES: [&str; 10] = [
 /// Kept in each test's report directory, since perf.json has times only for tests with results.
 pub(crate) const WINDOW_FILE: &str = "test_window.json";
 
+/// What a test's command printed, in its report directory.
+pub(crate) const OUTPUT_LOG: &str = "test_output.log";
+
 /// When a test ran, in seconds since the epoch.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Window {
@@ -45,52 +47,83 @@ pub(crate) struct Window {
 pub struct Parsed {
     /// Each name and thread count once; repeats are averaged.
     pub metrics: Vec<Metric>,
-    /// What could not be read, each with its file. The metrics around it still count.
+    /// The unit and samples of each metric.
+    pub details: Vec<MetricDetail>,
+    /// What could not be read, and what the tool says went wrong. The metrics around it still count.
     pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl From<Results> for Parsed {
+    fn from(results: Results) -> Self {
+        let (metrics, details) = results.split();
+        Self {
+            metrics,
+            details,
+            warnings: results.all_warnings(),
+            problems: [results.problems, results.failures].concat(),
+        }
+    }
 }
 
 /// The `type` of the `run` entry at `entry`, such as `test_control.run.0`, if it has a parser.
 pub fn check_type(config: &Config, entry: &str) -> Result<String, ConfigError> {
+    Ok(format_of(config, entry)?.name().to_owned())
+}
+
+pub(crate) fn format_of(config: &Config, entry: &str) -> Result<Format, ConfigError> {
     let path = format!("{entry}.type");
+    let names = || formats().map(Format::name);
     let cause = match config.read_opt::<String>(&path)? {
-        Some(kind) if TYPES.contains(&kind.as_str()) => return Ok(kind),
-        Some(kind) => format!("unknown type `{kind}`{}", did_you_mean(&kind, TYPES)),
+        Some(kind) => match kind.parse() {
+            Ok(format) => return Ok(format),
+            Err(_) => format!("unknown type `{kind}`{}", did_you_mean(&kind, names())),
+        },
         None => "a `run` entry needs a type".to_owned(),
     };
-    Err(config.error(
-        &path,
-        format!("{cause} (the types are {})", TYPES.join(", ")),
-    ))
+    let names = names().collect::<Vec<_>>().join(", ");
+    Err(config.error(&path, format!("{cause} (the types are {names})")))
+}
+
+pub(crate) fn max_failed(config: &Config, entry: &str) -> Result<Option<Share>, ConfigError> {
+    config.read_opt(&format!("{entry}.max_failed"))
 }
 
 /// Parses the output of the `run` entry at `entry` and adds it to perf.json.
 ///
 /// `start` and `end` are in seconds since the epoch.
 pub fn record(config: &Config, entry: &str, start: f64, end: f64) -> Result<Parsed, ConfigError> {
-    let kind = check_type(config, entry)?;
+    let redactor = Redactor::for_config(config);
+    Ok(record_test(config, entry, Window { start, end }, None, &[], &redactor)?.into())
+}
+
+/// `printed` is what was read of the command's output as it ran. It stands in for the log, which
+/// has its secrets masked and its middle cut.
+pub(crate) fn record_test(
+    config: &Config,
+    entry: &str,
+    window: Window,
+    printed: Option<Findings>,
+    rules: &[MetricRules],
+    redactor: &Redactor,
+) -> Result<Results, ConfigError> {
+    let format = format_of(config, entry)?;
     let id: String = config.read(&format!("{entry}.id"))?;
     let dir = reports_dir(config)?.join(&id);
     write_file(
         &dir.join(WINDOW_FILE),
-        serde_json::json!(Window { start, end })
-            .to_string()
-            .as_bytes(),
+        serde_json::json!(window).to_string().as_bytes(),
     )?;
 
     // Atlas's hosts are out of reach, so these tools have measured nothing of the cluster.
-    let moot = matches!(&*kind, "fio" | "iperf")
+    let moot = matches!(format.name(), "fio" | "iperf")
         && config.read_opt("mongodb_setup.meta.is_atlas")? == Some(true);
-    let found = match output_file(config, entry, &kind, &dir)? {
-        _ if moot => Findings::default(),
-        Some(path) => parse(&kind, &id, &path),
-        None => {
-            let problem = config.error(entry, format!("a {kind} test needs `output_files`"));
-            Findings {
-                problems: vec![problem.to_string()],
-                ..Findings::default()
-            }
-        }
+    let mut found = match moot {
+        true => Findings::new(format, &id),
+        false => find(config, entry, format, &id, printed)?,
     };
+    found.mask(|text| redactor.text(text));
+
     let path = perf_json_path(config)?;
     let mut perf = if path.exists() {
         PerfJson::read(&path)?
@@ -98,22 +131,96 @@ pub fn record(config: &Config, entry: &str, start: f64, end: f64) -> Result<Pars
         PerfJson::default()
     };
     perf.storage_engine = config.read_opt("mongodb_setup.mongod_config_file.storage.engine")?;
-    found.add_to(
-        &mut perf,
-        &Entry {
-            workload: kind,
-            start,
-            end,
-            ..Entry::default()
-        },
-    );
+    let blank = Entry {
+        workload: format.name().to_owned(),
+        start: window.start,
+        end: window.end,
+        ..Entry::default()
+    };
+    found.add_to(&mut perf, &blank);
     write_file(&path, perf.to_json().as_bytes())?;
-    Ok(found.into_parsed())
+
+    let mut expected = Expectations::default();
+    (expected.rules, expected.optional) = (rules, moot);
+    expected.max_failed = max_failed(config, entry)?;
+    Ok(judge(found, format, expected))
 }
 
 /// The metrics in the file at `path`, which the test `id` of type `kind` wrote.
 pub fn parse_output(kind: &str, id: &str, path: &Path) -> Parsed {
-    parse(kind, id, path).into_parsed()
+    let source = path.display().to_string();
+    match kind.parse() {
+        Ok(format) => {
+            let found = Findings::new(format, id).with_file(path, &source);
+            judge(found, format, Expectations::default()).into()
+        }
+        Err(_) => Parsed {
+            problems: vec![format!(
+                "{source}: there is no parser for the type `{kind}`"
+            )],
+            ..Parsed::default()
+        },
+    }
+}
+
+fn judge(found: Findings, format: Format, mut expected: Expectations) -> Results {
+    // A script for either shell may only prepare data, and measure nothing.
+    expected.optional |= format.name().ends_with("shell");
+    let mut results = found.judge(expected);
+    // DSI's workloads print fixed forms, so a line that does not fit means that a result is lost.
+    if TYPES.contains(&format.name()) {
+        results.problems.splice(..0, results.unreadable.clone());
+    }
+    results
+}
+
+/// Reads the file that `test_control.output_file` names for the type. A type that has none reads
+/// the entry's `output_files`, or its output if they hold no results.
+fn find(
+    config: &Config,
+    entry: &str,
+    format: Format,
+    id: &str,
+    printed: Option<Findings>,
+) -> Result<Findings, ConfigError> {
+    let dir = reports_dir(config)?.join(id);
+    let add = |found: Findings, name: &Path| {
+        let path = dir.join(name);
+        found.with_file(&path, &path.display().to_string())
+    };
+    let read = |name: &Path| match printed {
+        Some(printed) if name == Path::new(OUTPUT_LOG) => printed,
+        _ => add(Findings::new(format, id), name),
+    };
+    let outputs: Option<Vec<PathBuf>> = config.read_opt(&format!("{entry}.output_files"))?;
+    let outputs = outputs.iter().flatten();
+    let mut outputs = outputs.filter_map(|path| path.file_name()).map(Path::new);
+    let kind = if format.name() == "load" {
+        "ycsb"
+    } else {
+        format.name()
+    };
+    if matches!(kind, "linkbench" | "genny")
+        && let Some(first) = outputs.next()
+    {
+        return Ok(read(first));
+    }
+    if let Some(name) = config.read_opt::<PathBuf>(&format!("test_control.output_file.{kind}"))? {
+        return Ok(read(&name));
+    }
+    let mut found = Findings::new(format, id);
+    if TYPES.contains(&kind) {
+        found.problem(config.error(entry, format!("a {kind} test needs `output_files`")));
+        return Ok(found);
+    }
+    let found = outputs
+        .filter(|name| dir.join(name).is_file())
+        .fold(found, add);
+    Ok(if found.is_empty() {
+        read(Path::new(OUTPUT_LOG))
+    } else {
+        found
+    })
 }
 
 pub(crate) fn reports_dir(config: &Config) -> Result<PathBuf, ConfigError> {
@@ -126,54 +233,4 @@ pub(crate) fn perf_json_path(config: &Config) -> Result<PathBuf, ConfigError> {
     Ok(config
         .dir()
         .join(config.read::<String>("test_control.perf_json.path")?))
-}
-
-fn output_file(
-    config: &Config,
-    entry: &str,
-    kind: &str,
-    dir: &Path,
-) -> Result<Option<PathBuf>, ConfigError> {
-    if matches!(kind, "linkbench" | "genny")
-        && let Some(first) = config.read_opt::<PathBuf>(&format!("{entry}.output_files.0"))?
-    {
-        return Ok(first.file_name().map(|name| dir.join(name)));
-    }
-    let kind = if kind == "load" { "ycsb" } else { kind };
-    Ok(config
-        .read_opt::<String>(&format!("test_control.output_file.{kind}"))?
-        .map(|name| dir.join(name)))
-}
-
-fn parse(kind: &str, id: &str, path: &Path) -> Findings {
-    let mut found = Findings {
-        path: path.to_owned(),
-        ..Findings::default()
-    };
-    let outcome = match kind {
-        "shell" | "mongoshell" => printed::shell(&mut found),
-        "ycsb" | "load" => printed::ycsb(&mut found, id),
-        "tpcc" => printed::tpcc(&mut found, id),
-        "sysbench" => printed::sysbench(&mut found, id),
-        "fio" => documents::fio(&mut found),
-        "iperf" => documents::iperf(&mut found),
-        "linkbench" => documents::linkbench(&mut found),
-        "genny" => documents::genny(&mut found),
-        _ => Err(found.error(format!("there is no parser for the type `{kind}`"))),
-    };
-    match outcome {
-        Err(error) => found.problems.push(error.to_string()),
-        // A script for either shell may only prepare data, and measure nothing.
-        Ok(())
-            if found.series.is_empty() && found.problems.is_empty() && !kind.ends_with("shell") =>
-        {
-            found.problems.push(
-                found
-                    .error(format!("no {kind} results were found"))
-                    .to_string(),
-            );
-        }
-        Ok(()) => {}
-    }
-    found
 }

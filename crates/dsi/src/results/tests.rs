@@ -3,7 +3,6 @@ use std::fs;
 use perflane_formats::yaml::Node;
 use proptest::prelude::*;
 
-use super::findings::{MAX_PROBLEMS, MAX_VALUES};
 use super::*;
 use crate::config::parse_file;
 use crate::testing::{cases, copy_files, damaged, dir_with, load, seeded};
@@ -129,14 +128,25 @@ fn a_name_that_two_tests_share_keeps_the_times_of_the_first() {
 }
 
 #[test]
-fn endless_output_is_cut_at_the_limits() {
-    let flood =
-        "x".repeat(3 << 20) + &"\n>>> a : 1 1".repeat(MAX_VALUES + 5) + &"\n>>> bad".repeat(100);
-    let parsed = parse_bytes("shell", flood.as_bytes());
-    assert_eq!(
-        (parsed.metrics.len(), parsed.problems.len()),
-        (1, MAX_PROBLEMS)
-    );
+fn any_format_reads_the_output_files_or_else_the_output() {
+    let list = |value| format!(r#"[{{"name": "start", "unit": "ms", "value": {value}}}]"#);
+    let dir = dir_with(&[
+        (
+            "test_control.yml",
+            "run: [{id: a, type: json, output_files: [x/out.json]}, {id: b, type: json, output_files: [notes.txt]}]",
+        ),
+        ("reports/a/out.json", &list(1)),
+        ("reports/a/test_output.log", &list(2)),
+        ("reports/b/notes.txt", "nothing"),
+        ("reports/b/test_output.log", &list(3)),
+    ]);
+    let value = |n| {
+        record(&load(&dir), &format!("test_control.run.{n}"), 0.0, 9.0)
+            .unwrap()
+            .metrics[0]
+            .value
+    };
+    assert_eq!([value(0), value(1)], [1.0, 3.0]);
 }
 
 proptest! {

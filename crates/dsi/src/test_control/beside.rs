@@ -49,27 +49,36 @@ fn parse_time(text: &str) -> Option<Duration> {
         .then(|| Duration::from_secs((hours * 60 + minutes) * 60 + seconds))
 }
 
+/// A `during_test` entry that did not do its work, so that the test measured something else.
+pub(super) enum Missed {
+    Failed(String),
+    NeverDue(String),
+}
+
 /// Runs the entries one at a time as they fall due, until the test is `over`.
 pub(super) async fn follow(
     run: &Run,
     schedule: Vec<(Duration, String)>,
     id: &str,
     over: &CancellationToken,
-) {
-    let start = Instant::now();
+) -> Vec<Missed> {
+    let (start, mut missed) = (Instant::now(), Vec::new());
     for (at, path) in schedule {
-        if over
-            .run_until_cancelled(tokio::time::sleep_until(start + at))
-            .await
-            .is_none()
-        {
-            tracing::warn!("{id} ended before {path} was due");
-            return;
+        let due = tokio::time::sleep_until(start + at);
+        if over.run_until_cancelled(due).await.is_none() {
+            let warning = format!("{id} ended before {path} was due");
+            tracing::warn!("{warning}");
+            missed.push(Missed::NeverDue(warning));
+            break;
         }
         if let Err(error) = hooks::run_entry(run, &path, id).await {
+            missed.push(Missed::Failed(format!(
+                "a `during_test` hook failed: {error}"
+            )));
             hooks::report(run, id, error);
         }
     }
+    missed
 }
 
 /// The background tasks of one test.

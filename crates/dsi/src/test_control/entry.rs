@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use perflane_formats::did_you_mean;
+use perflane_formats::results::Format;
 
 use super::beside;
 use crate::error::Result;
@@ -16,7 +17,7 @@ use crate::run::Run;
 /// Where genny writes its results, whatever `output_files` claims.
 const GENNY_RESULTS: &str = "data/genny/genny-perf.json";
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "id",
     "type",
     "cmd",
@@ -25,6 +26,7 @@ const KEYS: [&str; 14] = [
     "config_filename",
     "workload_config",
     "output_files",
+    "max_failed",
     "background_tasks",
     "pre_test",
     "during_test",
@@ -37,6 +39,7 @@ pub(super) struct Entry {
     /// Its place in the configuration.
     pub(super) path: String,
     pub(super) id: String,
+    pub(super) format: Format,
     pub(super) host: Arc<dyn Host>,
 }
 
@@ -57,7 +60,8 @@ impl Entry {
 
     fn read(run: &Run, path: String, id: String) -> Result<Self> {
         let config = &run.config;
-        results::check_type(config, &path)?;
+        let format = results::format_of(config, &path)?;
+        results::max_failed(config, &path)?;
         config.refuse_misspellings(&path, &KEYS)?;
         if !config.keys(&path)?.iter().any(|key| key == "cmd") {
             return Err(config.refuse(&path, "a `run` entry needs a `cmd`"));
@@ -69,6 +73,7 @@ impl Entry {
             host: host(run, &format!("{path}.host"))?,
             path,
             id,
+            format,
         };
         beside::schedule(run, &entry)?;
         Ok(entry)
@@ -115,7 +120,7 @@ impl Entry {
             .config
             .read_opt(&self.key("output_files"))?
             .unwrap_or_default();
-        if run.config.read::<String>(&self.key("type"))? == "genny" {
+        if self.format.name() == "genny" {
             files.insert(0, GENNY_RESULTS.to_owned());
         }
         for file in &files {

@@ -1,14 +1,18 @@
 //! One `run` entry, from its hooks to its result.
 
-use super::{GRACE, beside, run_closing_hooks, socket, workload_config};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
+use perflane_formats::results::{Findings, Reader};
+
+use super::beside::{self, Missed};
 use super::entry::Entry;
+use super::{GRACE, run_closing_hooks, socket, workload_config};
 use crate::context::Event;
 use crate::error::{Blame, Error, Result};
 use crate::host::Ending;
 use crate::outcome::{TaskOutcome, TestResult, TestStatus};
+use crate::results::Window;
 use crate::run::Run;
 use crate::transcript::Transcript;
 use crate::{hooks, mongodb, network_delays, results};
@@ -21,6 +25,8 @@ pub(super) struct Test<'a> {
     pub(super) result: TestResult,
     /// The status and message for `test_control.out.yml`, once the command has run.
     pub(super) exit: Option<(i32, String)>,
+    /// The results in what the command printed.
+    printed: Option<Findings>,
 }
 
 impl<'a> Test<'a> {
@@ -31,6 +37,7 @@ impl<'a> Test<'a> {
             reports: run.reports().join(&entry.id),
             result: TestResult::skipped(entry.id.clone()),
             exit: None,
+            printed: None,
         }
     }
 
@@ -75,8 +82,8 @@ impl<'a> Test<'a> {
         workload_config::deliver(run, entry, &self.reports).await
     }
 
-    /// Runs the command with all that goes on beside it. `window` is when it ran, in epoch seconds.
-    async fn execute(&mut self, window: &mut Option<(f64, f64)>) -> Result<()> {
+    /// Runs the command with all that goes on beside it. `window` is when it ran.
+    async fn execute(&mut self, window: &mut Option<Window>) -> Result<()> {
         let (run, entry) = (self.run, self.entry);
         let mut command = entry.command(run)?;
         let socket = socket::Socket::open(run, &*entry.host).await?;
@@ -92,8 +99,10 @@ impl<'a> Test<'a> {
             .map_err(|cause| run.config.refuse("test_control.test_delay_seconds", cause))?;
         let log = PathBuf::from(run.reports_name())
             .join(&entry.id)
-            .join("test_output.log");
+            .join(results::OUTPUT_LOG);
         let mut transcript = Transcript::create(&run.dir().join(&log), &run.redactor)?;
+        let reader = Reader::new(entry.format, &entry.id, &log.display().to_string());
+        transcript.readers.push(reader);
         self.result.log = Some(log.clone());
 
         let background = beside::Background::start(run, entry)?;
@@ -120,14 +129,26 @@ impl<'a> Test<'a> {
                 socket.serve(run, &over).await;
             }
         };
-        let ((ending, duration), (), ()) =
+        let ((ending, duration), missed_hooks, ()) =
             tokio::join!(test, beside::follow(run, schedule, &entry.id, &over), serve);
         background.stop().await;
         let start = start.duration_since(UNIX_EPOCH).unwrap_or_default();
-        *window = Some((start.as_secs_f64(), (start + duration).as_secs_f64()));
+        *window = Some(Window {
+            start: start.as_secs_f64(),
+            end: (start + duration).as_secs_f64(),
+        });
+        self.printed = transcript.readers.pop().map(Reader::finish);
         self.result.duration = duration;
 
         let interruption = self.judge(ending, &command.script, &transcript.last_lines());
+        for missed in missed_hooks {
+            match missed {
+                // What a cancellation or a lost host did to a hook is not the hook's failure.
+                _ if interruption.is_err() => {}
+                Missed::Failed(cause) => self.fail(cause),
+                Missed::NeverDue(warning) => self.result.warnings.push(warning),
+            }
+        }
         let (status, message) = self.exit.clone().unwrap_or_default();
         let message = run.redact(&message);
         transcript.finish(&format!(
@@ -204,17 +225,30 @@ impl<'a> Test<'a> {
         mongodb::validate(self.run, &self.reports).await
     }
 
-    async fn parse(&mut self, (start, end): (f64, f64)) -> Result<()> {
-        let (config, path) = (self.run.config.clone(), self.entry.path.clone());
-        let parsed =
-            crate::run::blocking(move || Ok(results::record(&config, &path, start, end)?)).await?;
-        self.result.metrics = parsed.metrics;
-        // A benchmark whose figures cannot be read has not passed.
-        if self.result.status == TestStatus::Passed && !parsed.problems.is_empty() {
-            self.fail(format!(
-                "its results cannot be read: {}",
-                parsed.problems.join("\n")
-            ));
+    async fn parse(&mut self, window: Window) -> Result<()> {
+        let (run, path, printed) = (
+            self.run.clone(),
+            self.entry.path.clone(),
+            self.printed.take(),
+        );
+        let results = crate::run::blocking(move || {
+            let rules = &run.context.metric_rules;
+            Ok(results::record_test(
+                &run.config,
+                &path,
+                window,
+                printed,
+                rules,
+                &run.redactor,
+            )?)
+        })
+        .await?;
+        (self.result.metrics, self.result.details) = results.split();
+        self.result.warnings.extend(results.all_warnings());
+        if self.result.status == TestStatus::Passed
+            && let Some(reason) = results.objection()
+        {
+            self.fail(reason);
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ mod variants;
 use std::collections::HashSet;
 
 use perflane_formats::Error;
+use perflane_formats::metric::MetricRules;
 use perflane_formats::yaml::{self, Node, RepeatedKeys};
 use perflane_scheduler::LaneName;
 use serde::Deserialize;
@@ -15,11 +16,12 @@ use serde::Deserialize;
 pub use task::{Plain, TaskSpec, TestSource, check_test_names};
 
 use crate::notify::{self, Target};
-use crate::records::{Kind, Origin};
+use crate::records::{Base, Kind, Origin};
 
 #[derive(Clone, Debug)]
 pub struct BuildFile {
     pub origin: Origin,
+    pub base: Base,
     pub lane: Option<LaneName>,
     pub notify: Vec<Target>,
     pub runtime: Node,
@@ -39,6 +41,9 @@ struct Written {
     author: Option<String>,
     kind: Option<Kind>,
     tag: Option<String>,
+    base_revision: Option<String>,
+    base_branch: Option<String>,
+    metrics: Option<MetricRules>,
     lane: Option<LaneName>,
     #[serde(default, deserialize_with = "notify::one_or_many")]
     notify: Vec<Target>,
@@ -59,7 +64,8 @@ impl BuildFile {
             let found = runtime.describe();
             return Err(runtime.error(format!("`runtime` must be a map, not {found}")));
         }
-        let tasks = written.tasks.iter().map(TaskSpec::read);
+        let read = |task| TaskSpec::read(task, written.metrics.as_ref());
+        let tasks = written.tasks.iter().map(read);
         let tasks = tasks.collect::<Result<Vec<_>, _>>()?;
         let mut names = HashSet::new();
         if let Some(twin) = tasks.iter().find(|task| !names.insert(&task.name)) {
@@ -74,6 +80,11 @@ impl BuildFile {
                 author: written.author,
                 kind: written.kind,
                 tag: written.tag,
+            },
+            base: Base {
+                revision: written.base_revision,
+                branch: written.base_branch,
+                ancestors: Vec::new(),
             },
             lane: written.lane,
             notify: written.notify,

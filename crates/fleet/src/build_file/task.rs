@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::time::Duration;
 
+use perflane_formats::metric::{MetricRules, Share};
+use perflane_formats::results::Format;
 use perflane_formats::yaml::Node;
 use perflane_formats::{Error, duration};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::check_name;
-use crate::records::{Script, Task};
+use crate::records::{ResultsSpec, Script, Task, TaskDetail};
 
 /// The keys of a task or a variant that go into `bootstrap.yml` as they are.
 pub(super) const BOOTSTRAP_KEYS: [&str; 10] = [
@@ -40,6 +42,8 @@ pub struct TaskSpec {
     /// Its `bootstrap.yml`, if it names any module.
     pub bootstrap: Option<Node>,
     pub plain: Option<Plain>,
+    /// Its `results:` and `metrics:`.
+    pub detail: TaskDetail,
     node: Node,
 }
 
@@ -80,6 +84,8 @@ struct Written {
     #[serde(default, with = "duration::option")]
     batch: Option<Duration>,
     junit: Option<String>,
+    results: Option<WrittenResults>,
+    metrics: Option<MetricRules>,
     bootstrap: Option<BTreeMap<String, IgnoredAny>>,
     infrastructure_provisioning: Option<IgnoredAny>,
     system_setup: Option<IgnoredAny>,
@@ -94,9 +100,25 @@ struct Written {
     production: Option<IgnoredAny>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenResults {
+    format: Format,
+    file: Option<String>,
+    max_failed: Option<Share>,
+}
+
 impl TaskSpec {
-    pub(super) fn read(node: &Node) -> Result<Self, Error> {
-        let written: Written = node.to()?;
+    /// `shared` is the `metrics:` at the top of the file.
+    pub(super) fn read(node: &Node, shared: Option<&MetricRules>) -> Result<Self, Error> {
+        let mut written: Written = node.to()?;
+        let results = written.results.take().map(|results| ResultsSpec {
+            format: results.format,
+            file: results.file,
+            max_failed: results.max_failed,
+        });
+        let metrics = shared.cloned().into_iter().chain(written.metrics.take());
+        let metrics = metrics.collect();
         let mut task = Self {
             name: written.name.clone(),
             variant: None,
@@ -106,6 +128,7 @@ impl TaskSpec {
             split: written.split,
             bootstrap: bootstrap_of(node),
             plain: None,
+            detail: TaskDetail { results, metrics },
             node: node.clone(),
         };
         check_name(&task.name).map_err(|rule| task.error("name", format!("`name` {rule}")))?;
@@ -119,7 +142,26 @@ impl TaskSpec {
             return Err(task.error(&format!("env.{name}"), cause));
         }
         task.plain = task.read_plain(written)?;
+        task.check_results()?;
         Ok(task)
+    }
+
+    fn check_results(&self) -> Result<(), Error> {
+        let Some(results) = &self.detail.results else {
+            return Ok(());
+        };
+        let is_bad = |file: &str| file.trim().is_empty() || file.contains('\0');
+        let cause = match &self.plain {
+            None => "`results` needs a `cmd`; a test of `test_control` gives its format as `type`",
+            Some(plain) if plain.script.batch.is_some() => {
+                "`results` cannot go with `batch`, whose output belongs to no one test"
+            }
+            Some(_) if results.file.as_deref().is_some_and(is_bad) => {
+                "`results.file` must be a path or a glob"
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(self.error("results", cause))
     }
 
     fn read_plain(&self, written: Written) -> Result<Option<Plain>, Error> {

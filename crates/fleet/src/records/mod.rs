@@ -1,6 +1,7 @@
 //! What the store holds. A field added here needs a default, as older records must still open.
 
 mod build;
+mod detail;
 mod job;
 mod journal;
 mod worker;
@@ -8,6 +9,7 @@ mod worker;
 pub use build::{
     Build, BuildStatus, Ending, Inputs, Kind, Origin, PlannedUnit, Script, Tally, Task, Unit, Work,
 };
+pub use detail::{Base, BuildDetail, Detailed, DetailedEntry, ResultsSpec, TaskDetail, TestDetail};
 pub use job::{Holder, Job, JobState, Progress};
 pub use journal::{
     Archive, Counts, FailedCheck, JournalEntry, Log, Setback, TestResult, TestStatus, UnitResult,

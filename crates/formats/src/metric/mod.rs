@@ -26,9 +26,9 @@ pub struct MetricDetail {
     /// The smallest change that matters, if `metrics:` gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub threshold: Option<Share>,
-    /// Whether `metrics:` or the format gave the direction, so that the name has no say.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub better_stated: bool,
+    /// The tool's own unit, if `metrics:` asked for another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub converted_from: Option<String>,
 }
 
 /// A metric with its detail.
@@ -45,6 +45,17 @@ impl Measured {
     pub fn new(metric: Metric, detail: MetricDetail) -> Self {
         Self { metric, detail }
     }
+}
+
+/// Pairs each metric with the detail at its place, or with an empty one.
+pub fn with_details<'a>(
+    metrics: &'a [Metric],
+    details: impl IntoIterator<Item = &'a MetricDetail>,
+) -> impl Iterator<Item = Measured> {
+    let mut details = details.into_iter().cloned();
+    let pair =
+        move |metric: &Metric| Measured::new(metric.clone(), details.next().unwrap_or_default());
+    metrics.iter().map(pair)
 }
 
 impl From<Metric> for Measured {

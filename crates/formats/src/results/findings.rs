@@ -145,6 +145,11 @@ impl Findings {
         }
     }
 
+    /// Whether no value has been read.
+    pub fn is_empty(&self) -> bool {
+        self.read == 0
+    }
+
     pub(super) fn values_read(&self) -> usize {
         self.read
     }

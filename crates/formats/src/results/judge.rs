@@ -1,5 +1,7 @@
 //! Turns findings into a test's metrics, warnings and reasons to fail.
 
+use std::collections::HashSet;
+
 use serde_json::Number;
 
 use super::Findings;
@@ -50,6 +52,31 @@ impl Results {
             ));
         }
         (!reasons.is_empty()).then(|| reasons.join("\n"))
+    }
+
+    /// The metrics and their details as two lists of one length.
+    pub fn split(&self) -> (Vec<Metric>, Vec<MetricDetail>) {
+        let parts = |measured: &Measured| (measured.metric.clone(), measured.detail.clone());
+        self.metrics.iter().map(parts).unzip()
+    }
+
+    /// Adds what another parser found in the same test. Of two metrics of one name, ours stays.
+    pub fn absorb(&mut self, other: Self) {
+        let key = |measured: &Measured| (measured.metric.name.clone(), measured.metric.threads);
+        let taken: HashSet<_> = self.metrics.iter().map(key).collect();
+        for measured in other.metrics {
+            if taken.contains(&key(&measured)) {
+                let name = &measured.metric.name;
+                self.warnings
+                    .push(format!("left out a second metric named `{name}`"));
+            } else {
+                self.metrics.push(measured);
+            }
+        }
+        self.warnings.extend(other.warnings);
+        self.unreadable.extend(other.unreadable);
+        self.problems.extend(other.problems);
+        self.failures.extend(other.failures);
     }
 
     /// The unreadable lines and the other warnings, as a test's result lists them.
@@ -155,11 +182,12 @@ fn measure(values: Values, rule: MetricRule, warnings: &mut Messages) -> Option<
         value,
         better: direction(stated, name, unit.as_deref(), value),
     };
+    let converted_from = label.unit.clone().filter(|_| label.unit != unit);
     let detail = MetricDetail {
         unit,
         samples,
         threshold: rule.threshold,
-        better_stated: stated.is_some(),
+        converted_from,
     };
     Some(Measured::new(metric, detail))
 }

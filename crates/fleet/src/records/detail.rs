@@ -1,0 +1,113 @@
+//! What is stored beside the closed records, in the same JSON. Readers that do not know it pass it
+//! over, and records without it get the defaults.
+
+use perflane_formats::metric::{MetricDetail, MetricRules, Share};
+use perflane_formats::results::Format;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// A record with its detail under the key `detail`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Detailed<R, D: Default + PartialEq> {
+    #[serde(flatten)]
+    pub record: R,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detail: D,
+}
+
+impl<R, D: Default + PartialEq> Detailed<R, D> {
+    pub fn new(record: R, detail: D) -> Self {
+        Self { record, detail }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Beside a build's [`super::Inputs`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct BuildDetail {
+    pub base: Base,
+    /// One for each task, or none at all.
+    pub tasks: Vec<TaskDetail>,
+}
+
+impl BuildDetail {
+    /// The detail of the task at this place in the inputs.
+    pub fn task(&self, index: u32) -> &TaskDetail {
+        static NONE: TaskDetail = TaskDetail {
+            results: None,
+            metrics: Vec::new(),
+        };
+        self.tasks.get(index as usize).unwrap_or(&NONE)
+    }
+}
+
+/// Where a patch left mainline.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Base {
+    /// The merge base.
+    pub revision: Option<String>,
+    /// The branch that the patch is for.
+    pub branch: Option<String>,
+    /// The first parents of `revision`, newest first. The nearest that has results stands in for it.
+    pub ancestors: Vec<String>,
+}
+
+impl Base {
+    /// The most `ancestors` that a build keeps.
+    pub const MOST_ANCESTORS: usize = 300;
+
+    pub fn is_empty(&self) -> bool {
+        is_default(self)
+    }
+}
+
+/// How the results of a task's tests are read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TaskDetail {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub results: Option<ResultsSpec>,
+    /// The build file's `metrics:`, and then the task's own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<MetricRules>,
+}
+
+/// A plain task's `results:`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ResultsSpec {
+    pub format: Format,
+    /// A path or a glob. Without it, what the command printed is read.
+    pub file: Option<String>,
+    pub max_failed: Option<Share>,
+}
+
+/// Beside a [`super::TestResult`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TestDetail {
+    /// One for each of the test's metrics.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub metrics: Vec<MetricDetail>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+impl TestDetail {
+    pub fn new(metrics: Vec<MetricDetail>, warnings: Vec<String>) -> Self {
+        Self { metrics, warnings }
+    }
+}
+
+/// An entry of a journal. If it is a result, the detail has one item for each test, or none at all.
+pub type DetailedEntry = Detailed<super::JournalEntry, Vec<TestDetail>>;
