@@ -2,8 +2,9 @@
 
 use std::process::{Command, Stdio};
 
-use perflane_dispatcher::intake::{Overrides, repository_name};
-use perflane_fleet::records::{Kind, Origin};
+use perflane_dispatcher::intake::{Submission, repository_name};
+use perflane_fleet::build_file::BuildFile;
+use perflane_fleet::records::{Base, Kind};
 
 use crate::console::note;
 
@@ -22,11 +23,12 @@ pub(crate) fn project() -> Option<String> {
 
 /// Fills in what neither the flags nor the build file say. Who names a revision, as CI does,
 /// is not asking about the checkout.
-pub(crate) fn describe(given: &mut Overrides, written: &Origin) {
+pub(crate) fn describe(submission: &mut Submission, file: &BuildFile) {
+    let (given, written) = (&mut submission.origin, &file.origin);
     if given.revision.is_some() || written.revision.is_some() {
         return;
     }
-    given.revision = git(&["rev-parse", "--verify", "--quiet", "HEAD"]);
+    given.revision = commit("HEAD");
     if given.revision.is_none() {
         return;
     }
@@ -37,11 +39,111 @@ pub(crate) fn describe(given: &mut Overrides, written: &Origin) {
         .or_else(|| std::env::var("USER").ok().filter(|user| !user.is_empty()));
     fill(&mut given.branch, &written.branch, branch);
     fill(&mut given.author, &written.author, author);
-    // Even on the main branch it is someone's own try, which the trends must not count.
-    fill(&mut given.kind, &written.kind, Some(Kind::Patch));
+    // Without a tag it is someone's own try even on the main branch, which the trends must not count.
+    let is_release = given.tag.is_some() || written.tag.is_some();
+    let kind = if is_release {
+        Kind::Mainline
+    } else {
+        Kind::Patch
+    };
+    fill(&mut given.kind, &written.kind, Some(kind));
+    let is_patch = given.kind.or(written.kind) == Some(Kind::Patch);
+    let base = &mut submission.base;
+    if is_patch && base.is_empty() && file.base.is_empty() {
+        let found = default_branch().and_then(|branch| merge_base("HEAD", &branch));
+        set_revision(base, found);
+    }
     if git(&["--no-optional-locks", "status", "--porcelain", "-uno"]).is_some() {
         note("the checkout has changes that its revision does not hold");
     }
+}
+
+/// Finds where a patch left the base branch that it names. A CI job's checkout may be too shallow
+/// to tell, which only costs the exact baseline.
+pub(crate) fn find_base(submission: &mut Submission, file: &BuildFile) {
+    let (given, base) = (&submission.origin, &mut submission.base);
+    let is_patch = match given.kind.or(file.origin.kind) {
+        Some(kind) => kind == Kind::Patch,
+        None => !base.is_empty() || file.base.revision.is_some(),
+    };
+    if !is_patch || !base.ancestors.is_empty() {
+        return;
+    }
+    if let Some(revision) = base.revision.as_ref().or(file.base.revision.as_ref()) {
+        base.ancestors = commit(revision)
+            .map(|hash| ancestors(&hash))
+            .unwrap_or_default();
+        return;
+    }
+    let Some(branch) = base.branch.clone().or(file.base.branch.clone()) else {
+        return;
+    };
+    let tested = given
+        .revision
+        .as_deref()
+        .or(file.origin.revision.as_deref());
+    let tested = tested.unwrap_or("HEAD");
+    set_revision(base, merge_base(tested, &branch));
+    if base.revision.is_none() {
+        note(format!(
+            "warning: no checkout here shows where {tested} left `{branch}`; \
+             fetch that branch, or give --base-revision"
+        ));
+    }
+}
+
+fn commit(name: &str) -> Option<String> {
+    let name = format!("{name}^{{commit}}");
+    git(&[
+        "rev-parse",
+        "--verify",
+        "--quiet",
+        "--end-of-options",
+        &name,
+    ])
+}
+
+/// The branch itself, and its copies in the remotes that people use for the project's own repository.
+fn tips(branch: &str) -> Vec<String> {
+    let places = ["refs/heads", "refs/remotes/origin", "refs/remotes/upstream"];
+    places
+        .iter()
+        .filter_map(|place| commit(&format!("{place}/{branch}")))
+        .collect()
+}
+
+fn default_branch() -> Option<String> {
+    let head = git(&["symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"]);
+    let remote = head
+        .as_deref()
+        .and_then(|head| head.strip_prefix("refs/remotes/origin/"));
+    let mut names = remote
+        .into_iter()
+        .chain(["main", "master", "trunk", "develop"]);
+    names.find(|name| !tips(name).is_empty()).map(str::to_owned)
+}
+
+/// With all copies of the branch at once, git gives the newest base, whichever copy is behind.
+fn merge_base(tested: &str, branch: &str) -> Option<String> {
+    let (tested, tips) = (commit(tested)?, tips(branch));
+    let mut arguments = vec!["merge-base", &tested];
+    arguments.extend(tips.iter().map(String::as_str));
+    git(&arguments)
+}
+
+fn ancestors(hash: &str) -> Vec<String> {
+    let count = format!("--max-count={}", Base::MOST_ANCESTORS);
+    let listed = git(&["rev-list", "--first-parent", "--skip=1", &count, hash]);
+    listed
+        .iter()
+        .flat_map(|text| text.lines())
+        .map(str::to_owned)
+        .collect()
+}
+
+fn set_revision(base: &mut Base, found: Option<String>) {
+    base.ancestors = found.as_deref().map(ancestors).unwrap_or_default();
+    base.revision = found;
 }
 
 fn fill<T>(given: &mut Option<T>, written: &Option<T>, found: Option<T>) {

@@ -8,7 +8,7 @@ use perflane_dsi::library::Library;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::BuildFile;
 use perflane_fleet::bundle;
-use perflane_fleet::records::{Kind, Origin};
+use perflane_fleet::records::Kind;
 use perflane_formats::{did_you_mean, text};
 use reqwest::Method;
 
@@ -49,8 +49,15 @@ pub(crate) struct BuildOptions {
     author: Option<String>,
     #[arg(long, value_name = "patch|mainline", value_parser = kind)]
     kind: Option<Kind>,
+    /// Make the build a release baseline of this name
     #[arg(long)]
     tag: Option<String>,
+    /// The branch that a patch is for; it is compared with that branch at their merge base
+    #[arg(long, value_name = "BRANCH")]
+    base_branch: Option<String>,
+    /// The merge base itself, where there is no checkout to find it in
+    #[arg(long, value_name = "REVISION")]
+    base_revision: Option<String>,
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -86,9 +93,16 @@ impl BuildOptions {
             kind: options.kind,
             tag: options.tag,
         };
-        if submission.origin.project.is_none() && written(&submission)?.project.is_empty() {
+        submission.base.branch = options
+            .base_branch
+            .as_deref()
+            .map(|name| intake::short_branch(name).to_owned());
+        submission.base.revision = options.base_revision;
+        let written = written(&submission)?;
+        if submission.origin.project.is_none() && written.origin.project.is_empty() {
             submission.origin.project = checkout::project();
         }
+        checkout::find_base(&mut submission, &written);
         if let Some(path) = &self.binary {
             std::fs::File::open(path).map_err(|cause| {
                 Failure::bad_input(format!("cannot read --binary {}: {cause}", path.display()))
@@ -118,9 +132,9 @@ pub(crate) fn read(file: &Path, library: &Library) -> Result<(PathBuf, String), 
 }
 
 /// What the build file itself says.
-pub(crate) fn written(submission: &Submission) -> Result<Origin, Failure> {
+pub(crate) fn written(submission: &Submission) -> Result<BuildFile, Failure> {
     let name = submission.file_name.as_deref().unwrap_or_default();
-    Ok(BuildFile::parse(&submission.build_file, name)?.origin)
+    Ok(BuildFile::parse(&submission.build_file, name)?)
 }
 
 async fn upload_binary(client: &Client, path: &Path) -> Result<Digest, Failure> {

@@ -1,6 +1,6 @@
 // One build or, if the address names one, the log of one of its tests.
 
-import { address, choose, get, redraw, setting } from "./api.js";
+import { Refusal, address, choose, get, redraw, setting } from "./api.js";
 import { finished, progress, tally } from "./builds.js";
 import { badge, empty, h, link, search, section, some, table, tiles } from "./dom.js";
 import { count, dotted, duration, moment, number, short, signed, taskName } from "./format.js";
@@ -23,8 +23,18 @@ export async function load(id, previous) {
   const mark = JSON.stringify([summary.counts, summary.ended_at, running.map((unit) => [unit.worker, unit.test])]);
   const build = mark === previous?.mark ? { ...previous, ...summary } : await get(["builds", id]);
   const isMeasured = build.tests.some((test) => test.status === "passed" && test.metrics.length);
-  const comparison = build.ended_at && isMeasured ? await get(["builds", id, "comparison"]) : null;
+  const comparison = build.ended_at && isMeasured ? await compare(id, build) : null;
   return { ...build, running: build.ended_at ? [] : running, mark, comparison };
+}
+
+/** A run that failed a check is not compared, so such a build may have nothing to compare. */
+async function compare(id, build) {
+  try {
+    return await get(["builds", id, "comparison"]);
+  } catch (error) {
+    if (error instanceof Refusal && build.failed_checks > 0) return null;
+    throw error;
+  }
 }
 
 export const title = (data) => (data.logs ? log.title(data) : `${data.status} · ${data.id}`);
@@ -45,7 +55,7 @@ export function view(build) {
       ["Left", build.expected_in_s > 0 && duration(build.expected_in_s)],
     ]),
     h("div.progress", progress(build), h("small", tally(build))),
-    [failures, checks, running, metrics, setbacks, artifacts, commands, tests].map((part) => part(build)),
+    [failures, checks, warnings, running, metrics, missing, setbacks, artifacts, commands, tests].map((part) => part(build)),
   ];
 }
 
@@ -70,6 +80,18 @@ function checks(build) {
   return checks.length > 0 && section("checks", "Failed checks", null, checks.map(quote), more);
 }
 
+function warnings(build) {
+  const all = build.tests.flatMap((test) => (test.warnings ?? []).map((text) => [testName(test), taskName(test), text]));
+  const [rows, more] = first(all, "warnings");
+  return rows.length > 0 && section("warnings", "Warnings", null, table(["Test", "Task", "Warning"], rows), more);
+}
+
+function missing({ comparison }) {
+  const [metrics, more] = first(comparison?.missing ?? [], "missing");
+  const rows = metrics.map((one) => [one.metric, [one.test, h("small", taskName(one))], one.threads, one.reason]);
+  return rows.length > 0 && section("missing", "Missing metrics", null, table(["Metric", "Test", "Threads>", "Why"], rows), more);
+}
+
 function running(build) {
   const [units, more] = first(build.running, "running");
   const row = (unit) => [
@@ -85,7 +107,7 @@ function metrics({ tests, comparison }) {
   const unjudged = comparison ? tests.filter((test) => test.status !== "passed") : tests;
   const [rows, more] = first([...(comparison?.metrics ?? []), ...unjudged.flatMap(plain)], "metrics");
   const row = (row) => [
-    [row.series ? link(address(["trends", row.series]), row.metric) : row.metric, h("small", `${row.better} is better`)],
+    [row.series ? link(address(["trends", row.series]), row.metric) : row.metric, h("small", dotted(row.unit, `${row.better} is better`))],
     [row.test, h("small", taskName(row))],
     row.threads, number(row.value), number(row.baseline), signed(row.percent),
     row.verdict && [badge(row.verdict), row.reason && h("small", row.reason)],

@@ -28,18 +28,19 @@ export function view(series) {
     h("h1", series.metric),
     h("p.subtitle", link(address(["trends"], { project: series.project }), series.project), " · ", seriesPlace(series)),
     section("graph", `${series.better === "higher" ? "Higher" : "Lower"} is better`, spans,
-      chart(series, points, point, pick),
-      h("p.readout", { "aria-live": "polite" }, readout(point))),
+      point ? chart(series, points, point, pick) : empty("No build counts in this series."),
+      point && h("p.readout", { "aria-live": "polite" }, readout(point, series.unit)),
+      series.notes?.map((note) => h("p", h("small", note)))),
     section("changes", "Changes", null, changes.length ? changes : empty("No step stands out from the noise.")),
   ];
 }
 
 const buildLinks = (point) => point?.builds.map((id) => [" · build ", link(address(["builds", id]), id)]);
 
-function readout(point) {
+function readout(point, unit) {
   const runs = point.values.length > 1 && `median of ${count(point.values.length, "run")}`;
   const facts = dotted(...point.tags, moment(point.time), runs);
-  return [h("strong", number(point.value)), " at ", h("span.id", short(point.revision)), ` · ${facts}`, buildLinks(point)];
+  return [h("strong", number(point.value)), unit && ` ${unit}`, " at ", h("span.id", short(point.revision)), ` · ${facts}`, buildLinks(point)];
 }
 
 function describe(change, { points }) {

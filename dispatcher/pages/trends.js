@@ -61,7 +61,7 @@ function regressions(open) {
 function metrics({ series, total }) {
   const skip = Number(setting("skip"));
   const card = (series) => {
-    const latest = h("div.heading", h("strong", series.metric), h("span", number(series.recent.at(-1))));
+    const latest = h("div.heading", h("strong", series.metric), h("span", number(series.recent.at(-1)), series.unit && ` ${series.unit}`));
     const content = [latest, h("small", seriesPlace(series)), sparkline(series.recent), series.changes.some(isOpen) && badge("regression")];
     return h("a.card", { href: address(["trends", series.id]) }, content);
   };

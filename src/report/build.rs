@@ -2,6 +2,7 @@
 
 use perflane_dispatcher::views::{BuildSummary, BuildView, TestRow};
 use perflane_fleet::records::TestStatus;
+use perflane_formats::metric::Measured;
 use perflane_formats::perf::Better;
 
 use super::table::{or_blank, table};
@@ -29,6 +30,7 @@ pub(crate) fn describe(build: &BuildView, all: bool) -> String {
             "{left_out} tests are not shown: perflane status {id} --all"
         ));
     }
+    parts.extend(warnings(build));
     parts.extend(failures(build));
     parts.push(ending(build));
     parts.join("\n\n")
@@ -44,7 +46,7 @@ pub(super) fn test_name(test: &TestRow) -> String {
 fn tests(tests: &[&TestRow]) -> String {
     let mut rows = Vec::new();
     for test in tests {
-        let mut row: [String; 10] = Default::default();
+        let mut row: [String; 11] = Default::default();
         row[..6].clone_from_slice(&[
             test.of.label(),
             test_name(test),
@@ -53,13 +55,14 @@ fn tests(tests: &[&TestRow]) -> String {
             test.worker.clone().unwrap_or_default(),
             or_blank(Some(test.attempts).filter(|n| *n > 1), |n| n.to_string()),
         ]);
-        for metric in &test.metrics {
+        for Measured { metric, detail, .. } in test.measured() {
             let better = match metric.better {
                 Better::Higher => "higher",
                 Better::Lower => "lower",
             };
             let (name, threads) = (metric.name.clone(), metric.threads.to_string());
-            row[6..].clone_from_slice(&[name, threads, number(metric.value), better.into()]);
+            let (value, unit) = (number(metric.value), detail.unit.unwrap_or_default());
+            row[6..].clone_from_slice(&[name, threads, value, unit, better.into()]);
             rows.push(std::mem::take(&mut row));
         }
         if test.metrics.is_empty() {
@@ -68,7 +71,7 @@ fn tests(tests: &[&TestRow]) -> String {
     }
     let headings = [
         "TASK", "TEST", "STATUS", "TIME>", "WORKER", "TRIES>", "METRIC", "THREADS>", "VALUE>",
-        "BETTER",
+        "UNIT", "BETTER",
     ];
     table(headings, &rows)
 }
@@ -80,6 +83,23 @@ pub(super) fn number(value: f64) -> String {
         0.001.. => format!("{value:.5}"),
         _ => format!("{value:.3e}"),
     }
+}
+
+fn warnings(build: &BuildView) -> Option<String> {
+    let all = build.tests.iter().flat_map(|test| {
+        let name = format!("{} {}", test.of.label(), test_name(test));
+        let warnings = test.warnings.iter();
+        warnings.map(move |text| one_line(&format!("warning: {name}: {text}")))
+    });
+    let mut lines: Vec<_> = all.collect();
+    if let more @ 1.. = lines.len().saturating_sub(MOST_EXPLAINED) {
+        lines.truncate(MOST_EXPLAINED);
+        let id = &build.summary.id;
+        lines.push(format!(
+            "{more} more warning(s): perflane status {id} --json"
+        ));
+    }
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 fn failures(build: &BuildView) -> Vec<String> {

@@ -7,6 +7,7 @@ use std::time::UNIX_EPOCH;
 use perflane_dispatcher::views::{BuildView, TestRow};
 use perflane_fleet::records::TestStatus;
 use perflane_formats::junit::{Case, Status};
+use perflane_formats::metric::Measured;
 use perflane_formats::{Error, evergreen, junit};
 
 use super::build::test_name;
@@ -47,8 +48,20 @@ fn cases(builds: &[BuildView]) -> impl Iterator<Item = (Case, Option<&str>)> {
 
 /// A test that did not run to its end is an error: no reader may take it for green.
 fn case(test: &TestRow) -> Case {
-    let metrics = test.metrics.iter();
-    let metrics = metrics.map(|m| format!("{} ({} threads): {}\n", m.name, m.threads, m.value));
+    let metrics = test.measured().map(|Measured { metric, detail, .. }| {
+        let unit = detail
+            .unit
+            .map(|unit| format!(" {unit}"))
+            .unwrap_or_default();
+        format!(
+            "{} ({} threads): {}{unit}\n",
+            metric.name, metric.threads, metric.value
+        )
+    });
+    let warnings = test
+        .warnings
+        .iter()
+        .map(|text| format!("warning: {text}\n"));
     let unexplained = (!test.status.is_green()).then(|| test.status.to_string());
     Case {
         suite: test.of.label(),
@@ -62,7 +75,7 @@ fn case(test: &TestRow) -> Case {
         seconds: test.duration_s,
         message: test.message.clone().or(unexplained).unwrap_or_default(),
         details: test.output.clone().unwrap_or_default(),
-        output: metrics.collect(),
+        output: metrics.chain(warnings).collect(),
         ..Case::default()
     }
 }

@@ -1,8 +1,10 @@
 //! The progress and results of one DSI task that is run by hand.
 
 use perflane_dsi::{Event, TaskOutcome, TestResult, TestStatus};
+use perflane_formats::metric::{Measured, with_details};
 use serde_json::json;
 
+use super::build::number;
 use crate::console::{note, print, print_json, seconds};
 
 pub(crate) fn print_outcome(outcome: &TaskOutcome, as_json: bool) {
@@ -51,11 +53,20 @@ fn print_test(test: &TestResult) {
             seconds(test.duration.as_secs_f64())
         )),
     }
-    for metric in &test.metrics {
+    for Measured { metric, detail, .. } in with_details(&test.metrics, &test.details) {
+        let unit = detail
+            .unit
+            .map(|unit| format!(" {unit}"))
+            .unwrap_or_default();
         print(format!(
-            "    {:<48} {:>14.2}  threads: {}",
-            metric.name, metric.value, metric.threads
+            "    {:<48} {:>14}{unit}  threads: {}",
+            metric.name,
+            number(metric.value),
+            metric.threads
         ));
+    }
+    for warning in &test.warnings {
+        print(indented(&format!("warning: {warning}")));
     }
     if let Some(message) = &test.message {
         print(indented(message));
@@ -77,7 +88,8 @@ fn to_json(outcome: &TaskOutcome) -> serde_json::Value {
             "name": test.id,
             "status": status(test),
             "duration_s": test.duration.as_secs_f64(),
-            "metrics": test.metrics,
+            "metrics": with_details(&test.metrics, &test.details).collect::<Vec<_>>(),
+            "warnings": test.warnings,
             "log": test.log,
             "message": test.message,
         })

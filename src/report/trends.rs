@@ -1,6 +1,10 @@
 //! Comparisons, series and their changes for a person to read.
 
-use perflane_dispatcher::trends::{ChangeView, Comparison, ComparisonRow, SeriesView, Verdict};
+use std::collections::BTreeMap;
+
+use perflane_dispatcher::trends::{
+    ChangeView, Comparison, ComparisonRow, MissingMetric, SeriesView, Verdict,
+};
 use perflane_dispatcher::views::BuildView;
 use perflane_fleet::records::{Kind, Task, TestStatus};
 use perflane_fleet::trends::{SeriesName, TriageState};
@@ -38,11 +42,13 @@ pub(super) async fn compare_patch(client: &Client, build: &BuildView) {
 pub(crate) fn describe_comparison(comparison: &Comparison, all: bool) -> String {
     let (rows, id) = (&comparison.metrics, &comparison.build);
     let against = one_line(&comparison.against);
+    let missing = describe_missing(&comparison.missing);
     if rows.iter().all(|row| row.baseline.is_none()) {
-        return format!(
+        let verdict = format!(
             "build {id} against {against}: inconclusive, as that has none of its {} metric(s)",
             rows.len()
         );
+        return Vec::from_iter(missing.into_iter().chain([verdict])).join("\n\n");
     }
     let is_shown =
         |row: &&ComparisonRow| all || rows.len() <= LONG_LIST || row.verdict != Verdict::Unchanged;
@@ -54,6 +60,7 @@ pub(crate) fn describe_comparison(comparison: &Comparison, all: bool) -> String 
             row.threads.to_string(),
             or_blank(row.baseline, number),
             or_blank(row.value, number),
+            row.unit.clone().unwrap_or_default(),
             percent(row.percent),
             or_blank(row.noise_percent, |noise| format!("{noise:.1}%")),
             row.verdict.to_string(),
@@ -68,6 +75,7 @@ pub(crate) fn describe_comparison(comparison: &Comparison, all: bool) -> String 
         "THREADS>",
         "BASELINE>",
         "THIS>",
+        "UNIT",
         "CHANGE>",
         "NOISE>",
         "VERDICT",
@@ -87,9 +95,28 @@ pub(crate) fn describe_comparison(comparison: &Comparison, all: bool) -> String 
     if shown.len() < rows.len() {
         parts.push("unchanged metrics are not shown: perflane compare --all".into());
     }
-    let counts = verdicts.map(count).join(", ");
+    let mut counts = verdicts.map(count).join(", ");
+    if let Some(missing) = missing {
+        parts.push(missing);
+        counts += &format!(", {} missing", comparison.missing.len());
+    }
     parts.push(format!("build {id} against {against}: {counts}"));
     parts.join("\n\n")
+}
+
+fn describe_missing(missing: &[MissingMetric]) -> Option<String> {
+    let cells = |one: &MissingMetric| {
+        [
+            one.of.label(),
+            one.test.clone(),
+            one.metric.clone(),
+            one.threads.to_string(),
+            one.reason.clone(),
+        ]
+    };
+    let rows: Vec<_> = missing.iter().map(cells).collect();
+    let headings = ["TASK", "TEST", "MISSING METRIC", "THREADS>", "WHY"];
+    (!rows.is_empty()).then(|| table(headings, &rows))
 }
 
 fn names(name: &SeriesName) -> [String; 5] {
@@ -121,10 +148,13 @@ pub(crate) fn describe_series(series: &[SeriesView]) -> String {
         let [branch, task, test, metric, threads] = names(&series.name);
         let latest = or_blank(series.recent.last().copied(), number);
         let (points, recent) = (series.point_count.to_string(), sparkline(&series.recent));
-        [branch, task, test, metric, threads, points, latest, recent]
+        let unit = series.unit.clone().unwrap_or_default();
+        [
+            branch, task, test, metric, threads, points, latest, unit, recent,
+        ]
     };
     let headings = [
-        "BRANCH", "TASK", "TEST", "METRIC", "THREADS>", "POINTS>", "LATEST>", "RECENT",
+        "BRANCH", "TASK", "TEST", "METRIC", "THREADS>", "POINTS>", "LATEST>", "UNIT", "RECENT",
     ];
     let changes: Vec<_> = series.iter().flat_map(|s| s.changes.clone()).collect();
     let open = changes.iter().filter(|c| c.is_open_regression()).count();
@@ -132,6 +162,7 @@ pub(crate) fn describe_series(series: &[SeriesView]) -> String {
         headings,
         &series.iter().map(cells).collect::<Vec<_>>(),
     )];
+    parts.extend(describe_notes(series));
     parts.extend((!changes.is_empty()).then(|| describe_changes(&changes)));
     parts.push(format!(
         "{} series, {} change(s), {open} open regression(s)",
@@ -139,6 +170,22 @@ pub(crate) fn describe_series(series: &[SeriesView]) -> String {
         changes.len()
     ));
     parts.join("\n\n")
+}
+
+/// Each note once, since an excluded build is in many series.
+fn describe_notes(series: &[SeriesView]) -> Option<String> {
+    let mut notes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for series in series {
+        for note in &series.notes {
+            notes.entry(note).or_default().push(&series.name.metric);
+        }
+    }
+    let line = |(note, metrics): (&String, Vec<&String>)| match metrics[..] {
+        [only] => one_line(&format!("{only}: {note}")),
+        _ => one_line(&format!("in {} series: {note}", metrics.len())),
+    };
+    let lines: Vec<_> = notes.into_iter().map(line).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 pub(crate) fn describe_changes(changes: &[ChangeView]) -> String {

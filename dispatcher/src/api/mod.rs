@@ -77,6 +77,7 @@ fn trend_routes(table: Table) -> Table {
         .api(Need::Read, routes!(trends::changes))
         .api(Need::Admin, routes!(trends::triage))
         .api(Need::Admin, routes!(trends::import))
+        .api(Need::Admin, routes!(trends::exclude, trends::include))
 }
 
 fn page_routes(table: Table) -> Table {

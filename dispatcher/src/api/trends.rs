@@ -10,8 +10,8 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::trends::{
-    Against, ChangeList, ChangeView, Comparison, Import, Imported, ProjectList, Selection,
-    SeriesList, SeriesView, TriageRequest, record_due,
+    Against, ChangeList, ChangeView, Comparison, Exclusion, Import, Imported, ProjectList,
+    Selection, SeriesList, SeriesView, TriageRequest, record_due,
 };
 use crate::{Dispatcher, Error};
 
@@ -114,6 +114,38 @@ pub(super) async fn import(
 ) -> Answer<Imported> {
     record_due(&dispatcher.fleet).await?;
     dispatcher.import_trends(import).await.map(Json)
+}
+
+/// Take a build's points out of the history
+#[utoipa::path(
+    put,
+    path = "/api/v1/trends/exclusions/{id}",
+    operation_id = "exclude_build",
+    params(("id" = String, Path, description = "A build that has points")),
+    responses((status = 200, description = "It is excluded", body = Exclusion)),
+)]
+pub(super) async fn exclude(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<BuildId>,
+) -> Answer<Exclusion> {
+    record_due(&dispatcher.fleet).await?;
+    dispatcher.set_excluded(&id, true).await.map(Json)
+}
+
+/// Put an excluded build's points back
+#[utoipa::path(
+    delete,
+    path = "/api/v1/trends/exclusions/{id}",
+    operation_id = "include_build",
+    params(("id" = String, Path, description = "A build that has points")),
+    responses((status = 200, description = "It counts", body = Exclusion)),
+)]
+pub(super) async fn include(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<BuildId>,
+) -> Answer<Exclusion> {
+    record_due(&dispatcher.fleet).await?;
+    dispatcher.set_excluded(&id, false).await.map(Json)
 }
 
 /// Compare a build with mainline, a release or another of its tasks

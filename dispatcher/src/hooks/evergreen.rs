@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perflane_fleet::records::Kind;
+use perflane_fleet::records::{Base, Kind};
 use serde_json::Value;
 
 use super::{Announcement, text};
@@ -49,6 +49,11 @@ pub(crate) fn read(body: &Value) -> Result<Announcement, &'static str> {
         kind,
         tag: get("/triggered_by_git_tag/tag"),
     };
+    let mut base = Base::default();
+    if kind == Some(Kind::Patch) {
+        base.revision.clone_from(&revision);
+        base.branch = get("/github_patch_data/base_branch");
+    }
     let identity = match object {
         // A restarted task has built its binary anew.
         "task" => format!("task/{id}/{}", execution.as_deref().unwrap_or("0")),
@@ -75,6 +80,7 @@ pub(crate) fn read(body: &Value) -> Result<Announcement, &'static str> {
         identity: format!("evergreen/{identity}"),
         no_success: (!succeeded).then(|| format!("its status is `{status}`, not `success`")),
         origin,
+        base,
         task,
         supplied: Supplied {
             facts,

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
-use perflane_fleet::records::Kind;
+use perflane_fleet::records::{Base, Kind};
 use serde_json::Value;
 
 use super::{Announcement, text};
-use crate::intake::{Overrides, Supplied, repository_name};
+use crate::intake::{Overrides, Supplied, repository_name, short_branch};
 
 /// Parameters that tell what a Pipeline's `scm` leaves out.
 const REVISION: [&str; 3] = ["REVISION", "GIT_COMMIT", "COMMIT"];
 const BRANCH: [&str; 3] = ["BRANCH", "GIT_BRANCH", "BRANCH_NAME"];
 const CHANGE: [&str; 2] = ["CHANGE_ID", "ghprbPullId"];
+const BASE_REVISION: [&str; 2] = ["BASE_REVISION", "MERGE_BASE"];
+const BASE_BRANCH: [&str; 3] = ["BASE_BRANCH", "CHANGE_TARGET", "ghprbTargetBranch"];
 
 pub(crate) fn read(body: &Value) -> Result<Announcement, &'static str> {
     let get = |pointer| text(body, pointer);
@@ -59,6 +61,11 @@ pub(crate) fn read(body: &Value) -> Result<Announcement, &'static str> {
         }),
         ..Overrides::default()
     };
+    let mut base = Base::default();
+    if is_patch {
+        base.revision = parameter(&BASE_REVISION);
+        base.branch = parameter(&BASE_BRANCH).map(|branch| short_branch(&branch).to_owned());
+    }
     let build_url = get("/build/full_url");
     // The URL tells two servers apart, and the queue's id a job from one made anew in its place.
     let identity = serde_json::json!([job, number, build_url, build["queue_id"]]);
@@ -68,6 +75,7 @@ pub(crate) fn read(body: &Value) -> Result<Announcement, &'static str> {
         identity: format!("jenkins/{identity}"),
         no_success,
         origin,
+        base,
         repository: repository.or(job.split('/').next().map(str::to_owned)),
         task: None,
         supplied: Supplied {
@@ -100,14 +108,6 @@ fn job_of(url: &str) -> String {
     }
     let path = names.join("/");
     percent_decode_str(&path).decode_utf8_lossy().into_owned()
-}
-
-fn short_branch(branch: &str) -> &str {
-    let prefixes = ["refs/heads/", "refs/remotes/origin/", "origin/", "*/"];
-    let short = prefixes
-        .iter()
-        .find_map(|prefix| branch.strip_prefix(prefix));
-    short.unwrap_or(branch)
 }
 
 fn is_pull_request(name: &str) -> bool {

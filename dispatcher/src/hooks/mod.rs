@@ -10,6 +10,7 @@ use perflane_dsi::library::Library;
 use perflane_fleet::Update;
 use perflane_fleet::build_file::BuildFile;
 use perflane_fleet::lanes::{Facts, Route};
+use perflane_fleet::records::Base;
 use serde_json::Value;
 use tokio_util::io::ReaderStream;
 
@@ -33,6 +34,7 @@ pub(crate) struct Announcement {
     /// Why it starts nothing, whatever the routes say.
     no_success: Option<String>,
     origin: Overrides,
+    base: Base,
     /// Stands in for the project where the sender knows of none.
     repository: Option<String>,
     job: Option<String>,
@@ -76,6 +78,7 @@ impl Announcement {
         let file = library.build(name)?;
         let mut submission = Submission::new(file.text()?, Some(file.name.clone()));
         submission.origin = self.origin;
+        submission.base = self.base;
         let written = BuildFile::parse(&submission.build_file, &file.name)?;
         if written.origin.project.is_empty() {
             submission.origin.project = submission.origin.project.or(self.repository);

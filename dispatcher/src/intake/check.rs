@@ -5,15 +5,15 @@ use perflane_dsi::bootstrap::{self, PinnedTask};
 use perflane_dsi::config::escape_node;
 use perflane_dsi::library::Library;
 use perflane_fleet::artifacts::Digest;
-use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource, check_name, check_test_names};
+use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource, check_test_names};
 use perflane_fleet::lanes::Pattern;
 use perflane_fleet::notify::Target;
-use perflane_fleet::records::{Origin, Task};
+use perflane_fleet::records::{BuildDetail, Origin, Task, TaskDetail};
 use perflane_formats::did_you_mean;
 use perflane_formats::yaml::Node;
 use perflane_scheduler::{ClusterKey, LaneName};
 
-use super::{Submission, Submitter};
+use super::{Submission, Submitter, origin};
 use crate::Error;
 
 /// Repetitions count.
@@ -27,6 +27,7 @@ pub struct Checked {
     pub warnings: Vec<String>,
     /// With the place where the build file names it.
     pub(super) lane: Option<(LaneName, Option<Node>)>,
+    pub(super) detail: BuildDetail,
     pub(super) runtime: String,
     pub(super) files: Option<Digest>,
     pub(super) binary: Option<Digest>,
@@ -62,23 +63,30 @@ impl Checked {
 
 pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Error> {
     let file = BuildFile::parse(&submission.build_file, submission.file_name())?;
-    let origin = submission.origin.clone().over(file.origin.clone());
-    check_origin(&origin, &file)?;
+    let (origin, base) = origin::settle(submission, &file)?;
     let repeat = submission.repeat.unwrap_or(1);
     if !(1..=MOST_REPEATS).contains(&repeat) {
         let cause = format!("a build can be repeated 1 to {MOST_REPEATS} times, not {repeat}");
         return Err(Error::Request(cause));
     }
     let runtime = runtime(&file, submission)?;
+    let specs = chosen(&file, &submission.only_tasks)?;
+    let mut detail = BuildDetail::default();
+    detail.base = base;
+    if specs
+        .iter()
+        .any(|spec| spec.detail != TaskDetail::default())
+    {
+        detail.tasks = specs.iter().map(|spec| spec.detail.clone()).collect();
+    }
     let check = |spec| check_task(spec, &origin, &runtime, submission, library);
-    let tasks = chosen(&file, &submission.only_tasks)?
-        .into_iter()
-        .map(check);
+    let tasks = specs.into_iter().map(check);
     let tasks = tasks.collect::<Result<Vec<_>, _>>()?;
     let pinned = tasks.iter().filter_map(|task| task.pinned.as_ref());
     let mut warnings: Vec<_> = pinned.flat_map(PinnedTask::warnings).cloned().collect();
     warnings.sort();
     warnings.dedup();
+    warnings.extend(origin::warning(&origin, submission));
     let lane = match &submission.lane {
         Some(lane) => Some((lane.as_str().into(), None)),
         None => file
@@ -94,6 +102,7 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
     let checked = Checked {
         origin,
         warnings,
+        detail,
         lane,
         runtime: runtime.to_yaml(),
         files: submission.files.clone(),
@@ -111,26 +120,6 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         return Err(file.place("tasks").error(cause).into());
     }
     Ok(checked)
-}
-
-fn check_origin(origin: &Origin, file: &BuildFile) -> Result<(), Error> {
-    if origin.project.is_empty() {
-        let cause = "`project` is missing; it names whose history and results these are";
-        return Err(file.place("project").error(cause).into());
-    }
-    let fields = [
-        ("project", Some(&origin.project)),
-        ("revision", origin.revision.as_ref()),
-        ("branch", origin.branch.as_ref()),
-        ("author", origin.author.as_ref()),
-        ("tag", origin.tag.as_ref()),
-    ];
-    for (key, value) in fields {
-        if let Some(Err(rule)) = value.map(|value| check_name(value)) {
-            return Err(file.place(key).error(format!("`{key}` {rule}")).into());
-        }
-    }
-    Ok(())
 }
 
 /// The content of `runtime.yml`. The build's own fields are never references, and the build file's

@@ -3,6 +3,7 @@
 mod callbacks;
 mod check;
 mod gather;
+mod origin;
 mod retry;
 mod submission;
 mod submitter;
@@ -12,13 +13,13 @@ use perflane_fleet::artifacts::{ArtifactPath, Digest};
 use perflane_fleet::history::TaskHistory;
 use perflane_fleet::lanes::{Facts, LanesFile, LanesInForce};
 use perflane_fleet::notify::Target;
-use perflane_fleet::records::{Build, Inputs, Origin, Task, Unit, Work};
+use perflane_fleet::records::{Build, BuildDetail, Inputs, Origin, Task, Unit, Work};
 use perflane_fleet::{Accepted, NewBuild, Seen, now};
 use perflane_scheduler::{BuildId, ClusterKey, LaneName};
 
 pub use check::{Checked, check};
 pub use gather::{Gathered, Listing, gather};
-pub use submission::{Overrides, Submission, repository_name};
+pub use submission::{Overrides, Submission, repository_name, short_branch};
 pub(crate) use submitter::Submitter;
 pub(crate) use supplied::Supplied;
 
@@ -37,6 +38,7 @@ struct Draft {
     id: BuildId,
     origin: Origin,
     inputs: Inputs,
+    detail: BuildDetail,
     pinned: Vec<Option<serde_json::Value>>,
     units: Vec<Unit>,
     attended: bool,
@@ -121,6 +123,7 @@ impl Dispatcher {
                 binary: checked.binary.clone(),
                 tasks: checked.tasks.iter().map(|t| t.task.clone()).collect(),
             },
+            detail: checked.detail.clone(),
             pinned: pinned.collect(),
             units,
             attended: checked.attended,
@@ -196,7 +199,10 @@ impl Dispatcher {
         loop {
             draft.submitter.may_use(&new.build.lane)?;
             check_hosts(&new.inputs.tasks, &lanes.settings)?;
-            let (id, is_new) = match self.fleet.accept(&new, &lanes, idempotency_key).await? {
+            let accept = self
+                .fleet
+                .accept_detailed(&new, &draft.detail, &lanes, idempotency_key);
+            let (id, is_new) = match accept.await? {
                 Accepted::New => (new.build.id, true),
                 Accepted::Before(id) => (id, false),
                 Accepted::LanesChanged => {

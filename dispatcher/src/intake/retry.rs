@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use perflane_fleet::lanes::LanesFile;
-use perflane_fleet::records::{Build, JournalEntry, Task, Unit, UnitResult};
+use perflane_fleet::records::{Build, Detailed, JournalEntry, Task, Unit, UnitResult};
 use perflane_scheduler::BuildId;
 
 use super::{Draft, Receipt, Submitter};
@@ -22,7 +22,11 @@ impl Dispatcher {
         if old.ended.is_none() {
             return Err(Error::Conflict(format!("build {id} has not ended yet")));
         }
-        let inputs = self.fleet.inputs(id).await?;
+        let Detailed {
+            record: inputs,
+            detail,
+            ..
+        } = self.fleet.detailed_inputs(id).await?;
         if self.missing_upload(inputs.uploads()).await?.is_some() {
             return Err(Error::Conflict(format!(
                 "retention has removed the files that were sent with build {id}; submit it again"
@@ -53,6 +57,7 @@ impl Dispatcher {
             id: Build::new_id(),
             origin: old.origin.clone(),
             inputs,
+            detail,
             pinned,
             units,
             attended: false,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::notify::{self, Target};
-use perflane_fleet::records::{Kind, Origin};
+use perflane_fleet::records::{Base, Kind, Origin};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -35,6 +35,9 @@ pub struct Submission {
     pub lane: Option<String>,
     #[serde(default)]
     pub origin: Overrides,
+    /// Where a patch left mainline, in place of what the build file says.
+    #[serde(default, skip_serializing_if = "Base::is_empty")]
+    pub base: Base,
     /// Globs. If there are any, only the tasks that match one run.
     #[serde(default)]
     pub only_tasks: Vec<String>,
@@ -83,6 +86,15 @@ pub fn repository_name(url: &str) -> Option<String> {
     let url = url.trim_end_matches('/').trim_end_matches(".git");
     let name = url.trim_end_matches('/').rsplit(['/', ':']).next()?;
     (!name.is_empty()).then(|| name.to_owned())
+}
+
+/// The name by which the history knows a branch, whichever copy of it is meant.
+pub fn short_branch(branch: &str) -> &str {
+    let prefixes = ["refs/heads/", "refs/remotes/origin/", "origin/", "*/"];
+    let short = prefixes
+        .iter()
+        .find_map(|prefix| branch.strip_prefix(prefix));
+    short.unwrap_or(branch)
 }
 
 impl Overrides {

@@ -1,11 +1,13 @@
 //! Finds the changes of a series afresh, and knows the old ones again.
 
 use perflane_fleet::trends::{ChangePoint, Series, Step, Triage};
+use perflane_formats::metric::Share;
 use perflane_formats::perf::Better;
 use perflane_scheduler::BuildId;
 use perflane_stats::Change;
 
 use super::points::{Point, values};
+use super::revision::same_revision;
 
 /// How many points a change may move beyond its old range and still be the same one.
 const DRIFT: usize = 5;
@@ -14,9 +16,15 @@ const RECENT: usize = 40;
 const LEFT_OVER: f64 = 0.25;
 
 /// Brings the head of a series up to date with its `points`.
-pub(super) fn refresh(series: &mut Series, points: &[Point], build: Option<&BuildId>) {
+pub(super) fn refresh(
+    series: &mut Series,
+    points: &[Point],
+    threshold: Option<Share>,
+    build: Option<&BuildId>,
+) {
     let values = values(points);
-    let found = perflane_stats::changes(&values);
+    let mut found = perflane_stats::changes(&values);
+    found.retain(|change| reaches(threshold, change.before, change.after));
     let known = recognise(&series.changes, &found, points);
     series.changes.iter_mut().for_each(|c| c.withdrawn = true);
     for (which, known) in known.into_iter().enumerate() {
@@ -35,6 +43,14 @@ pub(super) fn refresh(series: &mut Series, points: &[Point], build: Option<&Buil
     series.recent = values[values.len().saturating_sub(RECENT)..].to_vec();
 }
 
+/// Whether a difference is as large as the smallest that `metrics:` says matters.
+pub(super) fn reaches(threshold: Option<Share>, before: f64, after: f64) -> bool {
+    let size = perflane_stats::relative(before, after);
+    threshold
+        .zip(size)
+        .is_none_or(|(least, size)| size.abs() >= least.fraction())
+}
+
 fn step(change: &Change, later: &[Change], points: &[Point], better: Better) -> Step {
     let (before, after) = (change.before, change.after);
     let undoes = |later: &Change| (later.after - before) / (after - before) < LEFT_OVER;
@@ -51,7 +67,11 @@ fn step(change: &Change, later: &[Change], points: &[Point], better: Better) -> 
 
 /// For each change that was `found`, the old one that it is, if any: the nearest of its direction.
 fn recognise(old: &[ChangePoint], found: &[Change], points: &[Point]) -> Vec<Option<usize>> {
-    let place = |revision: &str| points.iter().position(|p| p.revision == revision);
+    let place = |revision: &str| {
+        points
+            .iter()
+            .position(|p| same_revision(&p.revision, revision))
+    };
     let mut pairs = Vec::new();
     for (number, ChangePoint { step, .. }) in old.iter().enumerate() {
         let places = [&step.last_before, &step.revision, &step.first_after].map(|r| place(r));

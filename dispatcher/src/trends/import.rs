@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use perflane_fleet::trends::{Measurement, SeriesName};
+use perflane_fleet::records::Detailed;
+use perflane_fleet::trends::{Measurement, MeasurementDetail, SeriesName};
 use perflane_fleet::{Update, now};
+use perflane_formats::metric::unit;
 use perflane_formats::perf::Better;
 use perflane_scheduler::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -25,6 +27,9 @@ pub struct Import {
     pub branch: Option<String>,
     pub variant: Option<String>,
     pub task: String,
+    /// The test of a metric that names none and is new to the task; or else the metric's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_test: Option<String>,
     pub runs: Vec<ImportedRun>,
 }
 
@@ -51,6 +56,8 @@ pub struct ImportedMetric {
     pub value: f64,
     #[schema(value_type = String)]
     pub better: Better,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -69,7 +76,34 @@ impl ImportedMetric {
             threads,
             value,
             better,
+            unit: None,
         }
+    }
+
+    /// Values of one run make one measurement, in the unit of the first.
+    fn add_to(&self, addition: &mut Addition, blank: &Measurement) -> Result<(), Error> {
+        let last = addition.measurements.last_mut();
+        let Some(same_run) = last.filter(|last| last.record.source == blank.source) else {
+            let mut detail = MeasurementDetail::default();
+            (detail.better, detail.unit) = (Some(self.better), self.unit.clone());
+            let record = Measurement {
+                values: vec![self.value],
+                ..blank.clone()
+            };
+            addition.measurements.push(Detailed::new(record, detail));
+            return Ok(());
+        };
+        let value = match (&self.unit, &same_run.detail.unit) {
+            (Some(from), Some(to)) => unit::convert(self.value, from, to).ok_or_else(|| {
+                Error::Request(format!(
+                    "one run gives `{}` in both {to} and {from}",
+                    self.name
+                ))
+            })?,
+            _ => self.value,
+        };
+        same_run.record.values.push(value);
+        Ok(())
     }
 }
 
@@ -80,6 +114,7 @@ impl Import {
             branch: None,
             variant: None,
             task,
+            default_test: None,
             runs,
         }
     }
@@ -93,6 +128,8 @@ impl Import {
             .chain(self.runs.iter().map(|run| ("revision", &run.revision)))
             .chain(self.runs.iter().flat_map(|r| &r.tag).map(|t| ("tag", t)))
             .chain(metrics.clone().flat_map(|m| &m.test).map(|t| ("test", t)))
+            .chain(self.default_test.iter().map(|name| ("test", name)))
+            .chain(metrics.clone().flat_map(|m| &m.unit).map(|u| ("unit", u)))
             .chain(metrics.map(|metric| ("metric", &metric.name)));
         match names.find(|(_, name)| !(1..=LONGEST_NAME).contains(&name.len())) {
             Some((what, _)) => Err(Error::Request(format!(
@@ -164,7 +201,10 @@ impl Dispatcher {
             places.note_place(&import.project, import.branch.as_deref(), &blank);
             for metric in &run.metrics {
                 let only = tests.get(metric.name.as_str()).copied().flatten();
-                let test = metric.test.as_deref().or(only).unwrap_or(&metric.name);
+                let test = metric.test.as_deref().or(only);
+                let test = test
+                    .or(import.default_test.as_deref())
+                    .unwrap_or(&metric.name);
                 let name = SeriesName {
                     project: import.project.clone(),
                     branch: import.branch.clone(),
@@ -176,22 +216,13 @@ impl Dispatcher {
                 };
                 let addition = additions.entry(name.clone()).or_insert(Addition {
                     name,
-                    better: metric.better,
                     measurements: Vec::new(),
                 });
-                let values = vec![metric.value];
-                let last = addition.measurements.last_mut();
-                match last.filter(|last| last.source == blank.source) {
-                    Some(same_run) => same_run.values.extend(values),
-                    None => addition.measurements.push(Measurement {
-                        values,
-                        ..blank.clone()
-                    }),
-                }
+                metric.add_to(addition, &blank)?;
             }
         }
         let additions: Vec<_> = additions.into_values().collect();
-        let (series, measurements) = add(&self.fleet, &additions, None).await?;
+        let (series, measurements) = add(&self.fleet, &import.project, &additions, None).await?;
         self.fleet.commit(places).await?;
         let series = series.len();
         Ok(Imported {

@@ -3,16 +3,24 @@
 mod announce;
 mod baseline;
 mod compare;
+mod comparison;
+mod convention;
 mod detect;
+mod exclude;
+mod history;
 mod import;
+mod measured;
+mod missing;
 mod points;
 mod record;
+mod revision;
 #[cfg(test)]
 mod tests;
 mod triage;
 mod views;
 
-pub use compare::{Against, Comparison, ComparisonRow, Verdict};
+pub use comparison::{Against, Comparison, ComparisonRow, MissingMetric, Verdict};
+pub use exclude::Exclusion;
 pub use import::{Import, Imported, ImportedMetric, ImportedRun};
 pub use points::Point;
 pub(crate) use record::keep_recording;

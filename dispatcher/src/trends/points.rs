@@ -7,6 +7,7 @@ use perflane_scheduler::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::revision::{SHORT, same_revision};
 use crate::views::time;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -30,11 +31,23 @@ pub struct Point {
 /// Sorted by `order`. A revision without one comes after all that were submitted before it.
 pub(super) fn points(mut measurements: Vec<Measurement>) -> Vec<Point> {
     measurements.sort_by_key(|measurement| measurement.at);
-    let (mut points, mut places) = (Vec::new(), HashMap::new());
+    let mut points: Vec<Point> = Vec::new();
+    let mut places: HashMap<String, Vec<usize>> = HashMap::new();
     for measurement in measurements {
         let revision = measurement.revision.unwrap_or(measurement.source);
-        let place = *places.entry(revision.clone()).or_insert(points.len());
+        // Every way of writing a commit's hash begins with the same digits.
+        let start = revision
+            .get(..SHORT)
+            .filter(|start| start.bytes().all(|b| b.is_ascii_hexdigit()));
+        let alike = places
+            .entry(start.unwrap_or(&revision).to_lowercase())
+            .or_default();
+        let known = alike
+            .iter()
+            .find(|place| same_revision(&points[**place].revision, &revision));
+        let place = known.copied().unwrap_or(points.len());
         if place == points.len() {
+            alike.push(place);
             points.push(Point::new(revision, measurement.at));
         }
         let point = &mut points[place];

@@ -4,13 +4,12 @@
 //! write removes the mark and queues the notification, so anyone may do this work, and be killed
 //! at any point of it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use perflane_fleet::records::{Build, JournalEntry, TestStatus};
-use perflane_fleet::trends::{Due, Measurement, Series, SeriesName};
+use perflane_fleet::trends::{DetailedMeasurement, Due, Series, SeriesName};
 use perflane_fleet::{Error, Fleet, Update};
 use perflane_formats::perf::Better;
 use perflane_scheduler::BuildId;
@@ -18,22 +17,19 @@ use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::announce::announce;
-use super::points::points;
+use super::history::History;
+use super::measured::{BuildMetrics, blank_measurement};
 use super::views::ChangeView;
 use super::{SERIES_AT_ONCE, calculate, detect};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
-/// The runs of each metric of a build.
-pub(super) type Measured = BTreeMap<SeriesName, (Better, Vec<f64>)>;
-
 /// New measurements for one series.
 #[derive(Clone)]
 pub(super) struct Addition {
     pub(super) name: SeriesName,
-    pub(super) better: Better,
-    pub(super) measurements: Vec<Measurement>,
+    pub(super) measurements: Vec<DetailedMeasurement>,
 }
 
 /// Records builds as they end, in a task of its own, until the handle is dropped.
@@ -74,17 +70,13 @@ async fn record(fleet: &Fleet, due: &Due) -> Result<(), Error> {
     update.settle_trends(due);
     if let Some(build) = fleet.build(&due.build).await? {
         let (origin, blank) = (&build.origin, blank_measurement(&build));
-        let addition = |(name, (better, values))| Addition {
+        let addition = |(name, runs)| Addition {
             name,
-            better,
-            measurements: vec![Measurement {
-                values,
-                ..blank.clone()
-            }],
+            measurements: vec![runs],
         };
-        let measured = measured(fleet, &build).await?;
+        let measured = BuildMetrics::read(fleet, &build).await?.measured;
         let additions: Vec<_> = measured.into_iter().map(addition).collect();
-        let (series, _) = add(fleet, &additions, Some(&build.id)).await?;
+        let (series, _) = add(fleet, &origin.project, &additions, Some(&build.id)).await?;
         if !series.is_empty() {
             update.note_place(&origin.project, origin.branch.as_deref(), &blank);
         }
@@ -95,18 +87,6 @@ async fn record(fleet: &Fleet, due: &Due) -> Result<(), Error> {
     fleet.commit(update).await.map(drop)
 }
 
-fn blank_measurement(build: &Build) -> Measurement {
-    Measurement {
-        source: build.id.to_string(),
-        build: Some(build.id.clone()),
-        revision: build.origin.revision.clone(),
-        order: build.origin.order,
-        tag: build.origin.tag.clone(),
-        at: build.accepted_at,
-        values: Vec::new(),
-    }
-}
-
 fn new_regressions(series: &Series, build: &BuildId) -> impl Iterator<Item = ChangeView> {
     let changes = series.changes.iter().enumerate();
     let own = changes.filter(move |(_, c)| c.found_by.as_ref() == Some(build) && !c.withdrawn);
@@ -114,44 +94,21 @@ fn new_regressions(series: &Series, build: &BuildId) -> impl Iterator<Item = Cha
     views.filter(ChangeView::is_open_regression)
 }
 
-/// What the tests that passed have measured. One that failed may have done only part of its work.
-pub(super) async fn measured(fleet: &Fleet, build: &Build) -> Result<Measured, Error> {
-    let (inputs, journal) =
-        futures::try_join!(fleet.inputs(&build.id), fleet.whole_journal(&build.id))?;
-    let mut measured = Measured::new();
-    for result in journal.iter().filter_map(JournalEntry::result) {
-        let task = &inputs.tasks[result.task as usize];
-        let passed = result.tests.iter();
-        for test in passed.filter(|test| test.status == TestStatus::Passed) {
-            for metric in test.metrics.iter().filter(|m| m.value.is_finite()) {
-                let name = SeriesName {
-                    project: build.origin.project.clone(),
-                    branch: build.origin.branch.clone(),
-                    variant: task.variant.clone(),
-                    task: task.name.clone(),
-                    test: test.name.clone(),
-                    metric: metric.name.clone(),
-                    threads: metric.threads,
-                };
-                let runs = measured.entry(name).or_insert((metric.better, Vec::new()));
-                runs.1.push(metric.value);
-            }
-        }
-    }
-    Ok(measured)
-}
-
 /// Adds what is not there yet. Gives each series as it then is, and how many measurements were new.
+///
+/// An addition without measurements only works its series' points and changes out again.
 pub(super) async fn add(
     fleet: &Fleet,
+    project: &str,
     additions: &[Addition],
     build: Option<&BuildId>,
 ) -> Result<(Vec<Series>, usize), Error> {
     let (mut all, mut count) = (Vec::new(), 0);
     for additions in additions.chunks(SERIES_AT_ONCE) {
+        let only_refreshes = additions.iter().any(|a| a.measurements.is_empty());
         loop {
-            let (update, series, new) = prepare(fleet, additions, build.cloned()).await?;
-            if new == 0 || fleet.commit(update).await? {
+            let (update, series, new) = prepare(fleet, project, additions, build.cloned()).await?;
+            if (new == 0 && !only_refreshes) || fleet.commit(update).await? {
                 all.extend(series);
                 count += new;
                 break;
@@ -161,35 +118,59 @@ pub(super) async fn add(
     Ok((all, count))
 }
 
+/// The source of an import covers its directions and units, which format version 1 read otherwise.
+fn was_imported_by_version_1(new: &DetailedMeasurement, log: &[DetailedMeasurement]) -> bool {
+    let is_it = |old: &DetailedMeasurement| {
+        let (was, is) = (&old.record, &new.record);
+        old.detail.better.is_none()
+            && was.build.is_none()
+            && (&was.revision, was.order, &was.tag, &was.values)
+                == (&is.revision, is.order, &is.tag, &is.values)
+    };
+    new.record.build.is_none() && log.iter().any(is_it)
+}
+
 async fn prepare(
     fleet: &Fleet,
+    project: &str,
     additions: &[Addition],
     build: Option<BuildId>,
 ) -> Result<(Update, Vec<Series>, usize), Error> {
     let ids: Vec<_> = additions.iter().map(|a| a.name.id()).collect();
-    // Heads first: if a log then has more than its head knows of, the write fails.
+    // Heads first: if a log or the exclusions then have more than a head knows of, the write fails.
     let heads = fleet.series(&ids).await?;
-    let logs = try_join_all(ids.iter().map(|id| fleet.measurements(id))).await?;
+    let logs = try_join_all(ids.iter().map(|id| fleet.detailed_measurements(id))).await?;
+    let excluded = fleet.excluded_builds(project).await?;
     let additions = additions.to_vec();
     let extend_all = move || {
         let (mut update, mut all, mut count) = (Update::default(), Vec::new(), 0);
         for ((addition, head), mut log) in additions.into_iter().zip(heads).zip(logs) {
-            let mut sources: HashSet<_> = log.iter().map(|m| m.source.clone()).collect();
+            let mut sources: HashSet<_> = log.iter().map(|m| m.record.source.clone()).collect();
+            let only_refreshes = addition.measurements.is_empty();
             let mut added = addition.measurements;
-            added.retain(|measurement| sources.insert(measurement.source.clone()));
+            added.retain(|new| {
+                sources.insert(new.record.source.clone()) && !was_imported_by_version_1(new, &log)
+            });
             log.extend(added.iter().cloned());
+            let measurements = log.len();
+            let history = History::new(&addition.name, log, &excluded);
+            let better = history
+                .convention
+                .better
+                .or(head.as_ref().map(|head| head.better));
             let changes = head.as_ref().map(|head| head.changes.clone());
             let mut series = Series {
                 name: addition.name,
-                better: addition.better,
-                measurements: log.len(),
+                better: better.unwrap_or(Better::Higher),
+                measurements,
                 points: 0,
                 recent: Vec::new(),
                 changes: changes.unwrap_or_default(),
             };
-            detect::refresh(&mut series, &points(log), build.as_ref());
-            if !added.is_empty() {
-                update.put_series(head.as_ref(), &series, &added);
+            let threshold = history.convention.threshold;
+            detect::refresh(&mut series, &history.points, threshold, build.as_ref());
+            if only_refreshes || !added.is_empty() {
+                update.put_detailed_series(head.as_ref(), &series, &history.detail, &added);
             }
             count += added.len();
             all.push(series);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use perflane_fleet::Fleet;
+use perflane_fleet::records::Detailed;
 use perflane_fleet::store::EmbeddedStore;
 use perflane_fleet::trends::{Measurement, Series, SeriesName, TriageState};
 use perflane_formats::perf::Better;
@@ -50,7 +51,7 @@ fn empty(better: Better) -> Series {
 
 fn observe(series: &mut Series, revisions: impl Iterator<Item = i64>, value: fn(i64) -> f64) {
     let measurements = revisions.map(|r| measurement(r, 0, value(r)));
-    refresh(series, &points(measurements.collect()), None);
+    refresh(series, &points(measurements.collect()), None, None);
 }
 
 #[test]
@@ -64,6 +65,35 @@ fn points_are_in_commit_order_with_one_for_each_revision() {
     let points = points([&arrived[..], &[unordered]].concat());
     let found: Vec<_> = points.iter().map(|p| (&*p.revision, p.value)).collect();
     assert_eq!(found, [("r2", 2.0), ("r5", 5.0), ("r0", 7.0), ("r9", 9.0)]);
+}
+
+#[test]
+fn a_short_and_a_long_hash_are_one_point() {
+    let hashes = [
+        "3f9c1a7",
+        "3f9c1a7be0d44aa1b2c3d4e5f60718293a4b5c6d",
+        "3f9c1a8",
+    ];
+    let measured = hashes.map(|hash| Measurement {
+        revision: Some(hash.into()),
+        ..measurement(1, 1, 5.0)
+    });
+    let runs: Vec<_> = points(measured.into())
+        .iter()
+        .map(|p| p.values.len())
+        .collect();
+    assert_eq!(runs, [2, 1]);
+}
+
+#[test]
+fn a_step_below_the_threshold_is_no_change() {
+    let step = (0..20).map(|r| measurement(r, 0, if r < 10 { 100.0 } else { 93.0 }));
+    let points = points(step.collect());
+    for (threshold, changes) in [("5%", 1), ("10%", 0)] {
+        let mut series = empty(Better::Higher);
+        refresh(&mut series, &points, threshold.parse().ok(), None);
+        assert_eq!(series.changes.len(), changes);
+    }
 }
 
 #[test]
@@ -107,18 +137,12 @@ async fn a_measurement_counts_once_however_many_writers_bring_it() {
     let store = EmbeddedStore::open(&directory.path().join("store")).unwrap();
     let fleet = &Fleet::open(Arc::new(store)).await.unwrap();
     let bring = |number: i64| async move {
-        let (name, better) = (name(), Better::Higher);
-        let measurements = vec![measurement(number % 4, 0, 1.0)];
-        add(
-            fleet,
-            &[Addition {
-                name,
-                better,
-                measurements,
-            }],
-            None,
-        )
-        .await
+        let measurement = Detailed::new(measurement(number % 4, 0, 1.0), Default::default());
+        let addition = Addition {
+            name: name(),
+            measurements: vec![measurement],
+        };
+        add(fleet, "p", &[addition], None).await
     };
 
     let added = try_join_all((0..12).map(bring)).await.unwrap();

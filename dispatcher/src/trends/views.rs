@@ -3,7 +3,7 @@
 use futures::future::try_join_all;
 use perflane_fleet::Seen;
 use perflane_fleet::lanes::Pattern;
-use perflane_fleet::trends::{Series, SeriesName, Step, Triage, TriageState};
+use perflane_fleet::trends::{Series, SeriesDetail, SeriesName, Step, Triage, TriageState};
 use perflane_formats::perf::Better;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -60,6 +60,10 @@ pub struct SeriesView {
     pub name: SeriesName,
     #[schema(value_type = String)]
     pub better: Better,
+    pub unit: Option<String>,
+    /// Which measurements are left out of its points or changed to fit them, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     pub point_count: usize,
     /// The values of its newest points.
     pub recent: Vec<f64>,
@@ -133,13 +137,15 @@ impl ChangeView {
 }
 
 impl SeriesView {
-    fn new(series: Seen<Series>) -> Self {
+    fn new(series: Seen<Series>, detail: SeriesDetail) -> Self {
         let series = series.into_record();
         Self {
             id: series.name.id(),
             changes: ChangeView::all_of(&series).collect(),
             name: series.name,
             better: series.better,
+            unit: detail.unit,
+            notes: detail.notes,
             point_count: series.points,
             recent: series.recent,
             points: Vec::new(),
@@ -182,8 +188,12 @@ impl Selection {
 }
 
 impl Dispatcher {
-    pub(super) async fn points(&self, series: &str) -> Result<Vec<Point>, Error> {
-        Ok(points(self.fleet.measurements(series).await?))
+    /// Those that exist, without their points.
+    async fn series_views(&self, ids: &[String]) -> Result<Vec<SeriesView>, Error> {
+        let (heads, details) =
+            futures::try_join!(self.fleet.series(ids), self.fleet.series_details(ids))?;
+        let view = |(head, detail): (Option<_>, _)| Some(SeriesView::new(head?, detail));
+        Ok(heads.into_iter().zip(details).filter_map(view).collect())
     }
 
     pub(crate) async fn trend_projects(&self) -> Result<ProjectList, Error> {
@@ -204,13 +214,16 @@ impl Dispatcher {
         let limit = wanted.limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE);
         let page = names.iter().skip(wanted.skip).take(limit);
         let ids: Vec<_> = page.map(SeriesName::id).collect();
-        let heads = self.fleet.series(&ids).await?.into_iter().flatten();
-        let mut series: Vec<_> = heads.map(SeriesView::new).collect();
+        let mut series = self.series_views(&ids).await?;
         if wanted.points {
+            let excluded = self.fleet.excluded_builds(&wanted.project).await?;
             for views in series.chunks_mut(SERIES_AT_ONCE) {
-                let points = try_join_all(views.iter().map(|view| self.points(&view.id))).await?;
-                for (view, points) in views.iter_mut().zip(points) {
-                    view.set_points(points);
+                let read = views
+                    .iter()
+                    .map(|view| self.history_of(&view.name, &excluded));
+                let histories = try_join_all(read).await?;
+                for (view, history) in views.iter_mut().zip(histories) {
+                    view.set_points(history.points);
                 }
             }
         }
@@ -219,9 +232,11 @@ impl Dispatcher {
     }
 
     pub(crate) async fn series_view(&self, id: &str) -> Result<SeriesView, Error> {
-        let head = self.fleet.series(&[id.to_owned()]).await?.pop().flatten();
-        let mut view = SeriesView::new(head.ok_or_else(|| Error::not_found("series", id))?);
-        view.set_points(self.points(id).await?);
+        let view = self.series_views(&[id.to_owned()]).await?.pop();
+        let mut view = view.ok_or_else(|| Error::not_found("series", id))?;
+        let excluded = self.fleet.excluded_builds(&view.name.project).await?;
+        let history = self.history_of(&view.name, &excluded).await?;
+        view.set_points(history.points);
         let releases = self.fleet.releases(&view.name.project).await?;
         for release in releases.into_iter().take(RELEASES_SHOWN) {
             let (tag, branch) = (release.tag, release.branch);
@@ -231,7 +246,10 @@ impl Dispatcher {
             };
             let runs = match there == view.name {
                 true => tagged(&view.points, &tag),
-                false => tagged(&self.points(&there.id()).await?, &tag),
+                false => {
+                    let log = self.counted(&there, &excluded).await?;
+                    tagged(&points(history.convention.fit(log).measurements), &tag)
+                }
             };
             let baseline = perflane_stats::median(&runs).map(|value| Baseline { tag, value });
             view.baselines.extend(baseline);

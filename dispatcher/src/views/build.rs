@@ -50,6 +50,9 @@ pub struct BuildSummary {
 pub struct BuildView {
     #[serde(flatten)]
     pub summary: BuildSummary,
+    /// Where a patch left mainline. `revision` is what was tested.
+    pub base_revision: Option<String>,
+    pub base_branch: Option<String>,
     pub tests: Vec<TestRow>,
     pub checks: Vec<CheckView>,
     pub setbacks: Vec<SetbackView>,
@@ -207,26 +210,30 @@ impl Dispatcher {
     pub async fn view(&self, id: &BuildId) -> Result<BuildView, Error> {
         let (fleet, build) = (&self.fleet, self.build(id).await?);
         let (inputs, units, overview, running) = futures::try_join!(
-            fleet.inputs(id),
+            fleet.detailed_inputs(id),
             fleet.units(&build),
             fleet.overview(),
             fleet.running(id),
         )?;
         // Read last, so that a unit which has just ended is not taken for one that never began.
-        let journal = fleet.whole_journal(id).await?;
-        let tasks = &inputs.tasks;
+        let detailed = fleet.whole_detailed_journal(id).await?;
+        let journal = || detailed.iter().map(|entry| &entry.record);
+        let tasks = &inputs.record.tasks;
         let mut tally = Tally::default();
         (1..)
-            .zip(&journal)
+            .zip(journal())
             .for_each(|(n, entry)| tally.count(n, entry));
-        let results = || journal.iter().filter_map(JournalEntry::result);
-        let ended: HashMap<_, _> = results().map(|result| (result.unit, result)).collect();
+        let results = || journal().filter_map(JournalEntry::result);
+        let by_unit = detailed
+            .iter()
+            .filter_map(|entry| Some((entry.record.result()?.unit, entry)));
+        let ended: HashMap<_, _> = by_unit.collect();
         let running: HashMap<_, _> = running.iter().map(|r| (r.planned.number, r)).collect();
         let mut tests = Vec::with_capacity(build.tests as usize);
         for (number, unit) in (0..).zip(units) {
             let running = running.get(&number).copied();
             match ended.get(&number) {
-                Some(result) => tests.extend(TestRow::ended(tasks, result)),
+                Some(entry) => tests.extend(TestRow::ended(tasks, entry)),
                 None => tests.extend(TestRow::open(tasks, unit, never_run(&build), running)),
             }
         }
@@ -236,13 +243,15 @@ impl Dispatcher {
                 check: check.clone(),
             })
         });
-        let archives = journal.iter().filter_map(|e| ArchiveView::new(tasks, e));
+        let archives = journal().filter_map(|e| ArchiveView::new(tasks, e));
         let plain = (0..).zip(tasks).filter(|(_, task)| task.script.is_some());
         Ok(BuildView {
             summary: BuildSummary::new(&build, &tally, overview.as_ref()),
+            base_revision: inputs.detail.base.revision.clone(),
+            base_branch: inputs.detail.base.branch.clone(),
             tests,
             checks: checks.collect(),
-            setbacks: setbacks(tasks, journal.iter()),
+            setbacks: setbacks(tasks, journal()),
             archives: archives.filter(|_| !build.artifacts_expired).collect(),
             artifacts_expired: build.artifacts_expired,
             plain_tasks: plain.map(|(index, _)| TaskName::of(tasks, index)).collect(),
@@ -256,15 +265,17 @@ impl Dispatcher {
         let (fleet, build) = (&self.fleet, self.summary(id).await?);
         let (inputs, journal, running) = futures::try_join!(
             fleet.inputs(id),
-            fleet.journal(id, after, ENTRIES_PER_PROGRESS),
+            fleet.detailed_journal(id, after, ENTRIES_PER_PROGRESS),
             fleet.running(id),
         )?;
         let (tasks, entries) = (&inputs.tasks, journal.iter().map(|(_, entry)| entry));
-        let results = entries.clone().filter_map(JournalEntry::result);
         Ok(BuildProgress {
             build,
-            ended: results.flat_map(|r| TestRow::ended(tasks, r)).collect(),
-            setbacks: setbacks(tasks, entries),
+            ended: entries
+                .clone()
+                .flat_map(|e| TestRow::ended(tasks, e))
+                .collect(),
+            setbacks: setbacks(tasks, entries.map(|entry| &entry.record)),
             running: running.iter().map(|r| RunningUnit::new(tasks, r)).collect(),
             after: journal.last().map_or(after, |(number, _)| *number),
             more: journal.len() == ENTRIES_PER_PROGRESS,

@@ -1,6 +1,5 @@
 //! A build that has ended, as a notification tells of it.
 
-use perflane_fleet::records::JournalEntry;
 use perflane_fleet::{Error, Fleet};
 use perflane_scheduler::BuildId;
 use serde::Serialize;
@@ -26,9 +25,13 @@ impl BuildResult {
         let missing = || Error::Missing { key: id.0.clone() };
         let build = fleet.build(id).await?.ok_or_else(missing)?;
         let tally = fleet.tallies(&[id]).await?.remove(0);
-        let (inputs, journal) = (fleet.inputs(id).await?, fleet.whole_journal(id).await?);
-        let results = journal.iter().filter_map(JournalEntry::result);
-        let rows = results.flat_map(|result| TestRow::ended(&inputs.tasks, result));
+        let (inputs, journal) = (
+            fleet.inputs(id).await?,
+            fleet.whole_detailed_journal(id).await?,
+        );
+        let rows = journal
+            .iter()
+            .flat_map(|entry| TestRow::ended(&inputs.tasks, entry));
         let mut tests: Vec<_> = rows.collect();
         tests.sort_by_key(|test| test.status.is_green());
         tests.truncate(MOST_TESTS);

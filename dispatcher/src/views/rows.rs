@@ -2,10 +2,11 @@
 
 use perflane_fleet::Running;
 use perflane_fleet::records::{
-    FailedCheck, JournalEntry, Setback, Task, TestResult, TestStatus, Unit, UnitResult,
+    DetailedEntry, FailedCheck, JournalEntry, Setback, Task, TestResult, TestStatus, Unit,
 };
+use perflane_formats::metric::{Measured, with_details};
 use perflane_formats::perf::Metric;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::time;
@@ -33,6 +34,7 @@ impl TaskName {
 
 /// One plain test, or one `run` entry of a DSI task.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(remote = "Self")]
 #[non_exhaustive]
 pub struct TestRow {
     #[serde(flatten)]
@@ -42,8 +44,16 @@ pub struct TestRow {
     pub worker: Option<String>,
     pub attempts: u32,
     pub duration_s: Option<f64>,
-    #[schema(value_type = Vec<Object>)]
+    /// [`TestRow::measured`] gives them with their units and samples.
+    #[serde(skip)]
     pub metrics: Vec<Metric>,
+    /// Each has `name`, `threads`, `value` and `better`, and may have `unit` and `samples`.
+    #[serde(rename = "metrics")]
+    #[schema(value_type = Vec<Object>)]
+    measured: Vec<Measured>,
+    /// What looked wrong in its results.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Counts from 1.
     pub repetition: u32,
     /// When its unit started.
@@ -53,9 +63,54 @@ pub struct TestRow {
     pub output: Option<String>,
 }
 
+// `Metric` is closed, so in JSON `measured` stands in for `metrics`.
+impl Serialize for TestRow {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self
+            .metrics
+            .iter()
+            .eq(self.measured.iter().map(|m| &m.metric))
+        {
+            return Self::serialize(self, serializer);
+        }
+        let measured = self.measured().collect();
+        Self::serialize(
+            &Self {
+                measured,
+                ..self.clone()
+            },
+            serializer,
+        )
+    }
+}
+
+impl<'de> Deserialize<'de> for TestRow {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut row = Self::deserialize(deserializer)?;
+        row.metrics = row.measured.iter().map(|m| m.metric.clone()).collect();
+        Ok(row)
+    }
+}
+
 impl TestRow {
-    pub(super) fn ended(tasks: &[Task], result: &UnitResult) -> impl Iterator<Item = Self> {
-        let row = move |test: &TestResult| {
+    /// Its metrics with their units and samples.
+    pub fn measured(&self) -> impl Iterator<Item = Measured> {
+        self.metrics.iter().enumerate().map(|(index, metric)| {
+            let known = self
+                .measured
+                .get(index)
+                .filter(|known| known.metric == *metric);
+            known.cloned().unwrap_or_else(|| metric.clone().into())
+        })
+    }
+
+    /// None unless `entry` is a result.
+    pub(super) fn ended(tasks: &[Task], entry: &DetailedEntry) -> Vec<Self> {
+        let Some(result) = entry.record.result() else {
+            return Vec::new();
+        };
+        let row = |(index, test): (usize, &TestResult)| {
+            let detail = entry.detail.get(index).cloned().unwrap_or_default();
             let log = test.log.as_ref().or(result.log.as_ref());
             Self {
                 of: TaskName::of(tasks, result.task),
@@ -65,6 +120,8 @@ impl TestRow {
                 attempts: result.attempts,
                 duration_s: test.duration.map(|duration| duration.as_secs_f64()),
                 metrics: test.metrics.clone(),
+                measured: with_details(&test.metrics, &detail.metrics).collect(),
+                warnings: detail.warnings.clone(),
                 repetition: result.repetition,
                 started_at: Some(time(result.started_at)),
                 message: test.message.clone(),
@@ -73,7 +130,7 @@ impl TestRow {
                     .map(|l| l.tail.clone()),
             }
         };
-        result.tests.iter().map(row)
+        result.tests.iter().enumerate().map(row).collect()
     }
 
     /// The rows of a unit without a result: `status` unless a worker is `running` it.
@@ -91,6 +148,8 @@ impl TestRow {
             attempts: running.map_or(0, |running| running.attempts),
             duration_s: None,
             metrics: Vec::new(),
+            measured: Vec::new(),
+            warnings: Vec::new(),
             repetition: unit.repetition,
             started_at: running.map(|running| time(running.holder.since)),
             message: None,

@@ -5,9 +5,9 @@ use std::io;
 use perflane_dispatcher::trends::SeriesView;
 use perflane_formats::perf::Better;
 
-const HEADINGS: [&str; 12] = [
+const HEADINGS: [&str; 13] = [
     "project", "branch", "variant", "task", "test", "metric", "threads", "better", "revision",
-    "order", "time", "value",
+    "order", "time", "value", "unit",
 ];
 
 /// A spreadsheet would run text that looks like a formula.
@@ -41,6 +41,7 @@ pub(super) fn csv(series: &[SeriesView]) -> io::Result<String> {
                 point.order.map(|n| n.to_string()).unwrap_or_default(),
                 point.time.clone(),
                 point.value.to_string(),
+                text(series.unit.as_deref().unwrap_or_default()),
             ])?;
         }
     }

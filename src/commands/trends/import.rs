@@ -1,28 +1,38 @@
-//! `perflane trends import`: DSI's perf.json files, one for each revision.
+//! `perflane trends import`: files of results, one for each revision.
 
 use std::path::{Path, PathBuf};
 
 use perflane_dispatcher::trends::{Import, Imported, ImportedMetric, ImportedRun};
 use perflane_formats::Error;
+use perflane_formats::metric::{Measured, Share, direction};
 use perflane_formats::perf::{Better, Entry, PerfJson};
+use perflane_formats::results::{Expectations, Findings, Format};
 use reqwest::Method;
 use serde_json::json;
 
 use crate::client::Target;
-use crate::console::{print, print_json};
+use crate::console::{note, one_line, print, print_json};
 use crate::failure::Failure;
 
 const OPS_PER_SEC: &str = "ops_per_sec";
 /// The workloads whose entries are named for a test. Those of others are named for a metric.
 const NAMED_FOR_TESTS: [&str; 3] = ["ycsb", "load", "tpcc"];
+/// The workloads whose `ops_per_sec` is a rate, whatever the entry is called.
+const ONLY_RATES: [&str; 4] = ["fio", "iperf", "linkbench", "genny"];
 const FILES_AT_ONCE: usize = 100;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Args {
-    /// REVISION.json or REVISION/perf.json
+    /// REVISION.json or REVISION/perf.json, with any ending
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// A format that `results:` takes, such as go or hyperfine [default: DSI's perf.json]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The share of a benchmark's operations that may have failed
+    #[arg(long, value_name = "PERCENT", requires = "format")]
+    max_failed: Option<Share>,
     #[arg(long)]
     project: String,
     #[arg(long)]
@@ -31,7 +41,7 @@ pub(super) struct Args {
     branch: Option<String>,
     #[arg(long)]
     variant: Option<String>,
-    /// The `run` entry that the results are from, which perf.json does not always tell
+    /// The test that the results are from, which a file does not always tell
     #[arg(long)]
     test: Option<String>,
     /// The revision of all the files, in place of their names
@@ -58,6 +68,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     for runs in runs.chunks(FILES_AT_ONCE) {
         let mut import = Import::new(args.project.clone(), args.task.clone(), runs.to_vec());
         (import.branch, import.variant) = (args.branch.clone(), args.variant.clone());
+        import.default_test = args.format.map(|_| args.task.clone());
         let request = client.request(Method::POST, &["trends", "imports"]);
         added += client
             .json::<Imported>(request.json(&import))
@@ -75,13 +86,16 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
 }
 
 impl Args {
-    fn read(&self, number: i64, file: &Path) -> Result<ImportedRun, Error> {
-        let (entries, mut found) = (PerfJson::read(file)?.results, Vec::new());
+    fn read(&self, number: i64, file: &Path) -> Result<ImportedRun, Failure> {
+        let (entries, mut found) = match self.format {
+            Some(format) => (Vec::new(), self.parse(format, file)?),
+            None => (PerfJson::read(file)?.results, Vec::new()),
+        };
         entries
             .iter()
             .for_each(|entry| self.add_metrics(entry, &mut found));
         if found.is_empty() {
-            return Err(Error::new(file.display(), "it has no measurements"));
+            return Err(Error::new(file.display(), "it has no measurements").into());
         }
         let unnamed = || {
             Error::new(
@@ -89,7 +103,7 @@ impl Args {
                 "its name tells no revision; give --revision",
             )
         };
-        let revision = self.revision.clone().or_else(|| revision_of(file));
+        let revision = self.revision.clone().or_else(|| self.revision_of(file));
         let mut run = ImportedRun::new(revision.ok_or_else(unnamed)?, found);
         let starts = entries.iter().map(|entry| entry.start);
         run.time_s = starts.filter(|start| *start > 0.0).reduce(f64::min);
@@ -98,36 +112,68 @@ impl Args {
         Ok(run)
     }
 
+    /// What would fail a live test keeps the file out too.
+    fn parse(&self, format: Format, file: &Path) -> Result<Vec<ImportedMetric>, Failure> {
+        let (test, name) = (
+            self.test.as_ref().unwrap_or(&self.task),
+            file.display().to_string(),
+        );
+        let mut expected = Expectations::default();
+        expected.max_failed = self.max_failed;
+        let results = Findings::new(format, test)
+            .with_file(file, &name)
+            .judge(expected);
+        let placed = |text: &str| match text.contains(&name) {
+            true => one_line(text),
+            false => one_line(&format!("{name}: {text}")),
+        };
+        for warning in results.all_warnings() {
+            note(format!("warning: {}", placed(&warning)));
+        }
+        if let Some(reason) = results.objection() {
+            return Err(Failure::bad_input(placed(&reason)));
+        }
+        let imported = |Measured { metric, detail, .. }| {
+            let mut imported =
+                ImportedMetric::new(metric.name, metric.threads, metric.value, metric.better);
+            (imported.test, imported.unit) = (self.test.clone(), detail.unit);
+            imported
+        };
+        Ok(results.metrics.into_iter().map(imported).collect())
+    }
+
+    /// A file is named for its revision, unless its name is `perf` or is shared by all the files.
+    fn revision_of(&self, file: &Path) -> Option<String> {
+        let is_shared = self
+            .files
+            .iter()
+            .all(|other| other.file_name() == file.file_name())
+            && self.files.iter().any(|other| other != file);
+        let name = match file.file_stem()? {
+            stem if stem == "perf" || is_shared => file.parent()?.file_name()?,
+            stem => stem,
+        };
+        Some(name.to_string_lossy().into_owned())
+    }
+
     fn add_metrics(&self, entry: &Entry, found: &mut Vec<ImportedMetric>) {
         let levels = entry.results.iter();
         let levels = levels.filter_map(|(n, level)| Some((n.parse().ok()?, level.as_object()?)));
         for (threads, level) in levels {
             for (key, value) in level.iter().filter_map(|(k, v)| Some((k, v.as_f64()?))) {
-                // Under this key DSI negates whatever should be low.
-                let (value, better) = match key == OPS_PER_SEC {
-                    true if value < 0.0 => (-value, Better::Lower),
-                    false if is_delay(key) => (value, Better::Lower),
-                    _ => (value, Better::Higher),
-                };
                 let is_test = key != OPS_PER_SEC || NAMED_FOR_TESTS.contains(&&*entry.workload);
                 let name = if is_test { key } else { &entry.name };
+                // Under this key DSI negates whatever should be low.
+                let (value, stated) = match key == OPS_PER_SEC {
+                    true if value < 0.0 => (-value, Some(Better::Lower)),
+                    true if ONLY_RATES.contains(&&*entry.workload) => (value, Some(Better::Higher)),
+                    _ => (value, None),
+                };
+                let better = direction(stated, name, None, value);
                 let mut metric = ImportedMetric::new(name.clone(), threads, value, better);
                 metric.test = is_test.then(|| entry.name.clone()).or(self.test.clone());
                 found.push(metric);
             }
         }
     }
-}
-
-fn is_delay(key: &str) -> bool {
-    let mut words = key.split('_');
-    key.to_lowercase().contains("latency") || words.any(|word| word == "lag")
-}
-
-fn revision_of(file: &Path) -> Option<String> {
-    let name = match file.file_stem()? {
-        stem if stem == "perf" => file.parent()?.file_name()?,
-        stem => stem,
-    };
-    Some(name.to_string_lossy().into_owned())
 }

@@ -4,7 +4,7 @@ mod export;
 mod import;
 
 use perflane_dispatcher::trends::{
-    ChangeView, ProjectList, Selection, SeriesList, SeriesView, TriageRequest,
+    ChangeView, Exclusion, ProjectList, Selection, SeriesList, SeriesView, TriageRequest,
 };
 use perflane_fleet::trends::TriageState;
 use reqwest::Method;
@@ -45,8 +45,12 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Add DSI's perf.json files to the history
+    /// Add results that were measured elsewhere to the history
     Import(import::Args),
+    /// Take the points of builds out of the history
+    Exclude(Builds),
+    /// Put excluded builds back
+    Include(Builds),
     /// Mark changes as real and known
     Acknowledge(Marking),
     /// Mark changes as noise, or as of no interest
@@ -56,6 +60,18 @@ enum Action {
     /// Link changes to a ticket, which acknowledges them
     #[command(mut_arg("ticket", |ticket| ticket.required(true)))]
     Link(Marking),
+}
+
+#[derive(clap::Args)]
+struct Builds {
+    /// Mainline builds that have ended
+    #[arg(required = true, value_name = "BUILD")]
+    ids: Vec<String>,
+    /// Report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(clap::Args)]
@@ -76,6 +92,8 @@ struct Marking {
 pub(crate) async fn run(args: Args) -> Outcome {
     match args.action {
         Some(Action::Import(import)) => import::run(import).await?,
+        Some(Action::Exclude(builds)) => builds.send(Method::PUT).await?,
+        Some(Action::Include(builds)) => builds.send(Method::DELETE).await?,
         Some(Action::Acknowledge(marking)) => marking.mark(Some(TriageState::Acknowledged)).await?,
         Some(Action::Dismiss(marking)) => marking.mark(Some(TriageState::Dismissed)).await?,
         Some(Action::Reopen(marking)) => marking.mark(Some(TriageState::Open)).await?,
@@ -137,6 +155,32 @@ async fn all_series(client: &Client, mut wanted: Selection) -> Result<Vec<Series
         if is_last {
             return Ok(series);
         }
+    }
+}
+
+impl Builds {
+    async fn send(self, method: Method) -> Result<(), Failure> {
+        let (client, mut builds) = (self.target.connect().await?, Vec::new());
+        for id in &self.ids {
+            let request = client.request(method.clone(), &["trends", "exclusions", id]);
+            let done: Exclusion = client.json(request).await?;
+            if !self.json {
+                let state = if done.excluded {
+                    "is excluded from"
+                } else {
+                    "counts in"
+                };
+                print(format!(
+                    "build {} {state} {} series",
+                    done.build, done.series
+                ));
+            }
+            builds.push(done);
+        }
+        if self.json {
+            print_json(&json!({"builds": builds}));
+        }
+        Ok(())
     }
 }
 

@@ -1,0 +1,95 @@
+//! The measurements of a series that count, as its points show them.
+
+use std::collections::HashSet;
+
+use perflane_fleet::trends::{DetailedMeasurement, SeriesDetail, SeriesName};
+use perflane_scheduler::BuildId;
+
+use super::convention::Convention;
+use super::points::{Point, points};
+use crate::{Dispatcher, Error};
+
+const EXCLUDED_NAMED: usize = 10;
+
+pub(super) struct History {
+    pub(super) convention: Convention,
+    pub(super) points: Vec<Point>,
+    pub(super) detail: SeriesDetail,
+}
+
+impl History {
+    pub(super) fn new(
+        name: &SeriesName,
+        mut log: Vec<DetailedMeasurement>,
+        excluded: &HashSet<BuildId>,
+    ) -> Self {
+        let taken_out = take_out(&mut log, excluded);
+        let convention = Convention::of(&name.metric, &log);
+        let fitted = convention.fit(log);
+        let mut detail = SeriesDetail::default();
+        detail.unit.clone_from(&convention.unit);
+        if !taken_out.is_empty() {
+            let named = &taken_out[..taken_out.len().min(EXCLUDED_NAMED)];
+            let more = if named.len() < taken_out.len() {
+                ", ..."
+            } else {
+                ""
+            };
+            detail.notes.push(format!(
+                "{} build(s) are excluded: {}{more}",
+                taken_out.len(),
+                named.join(", ")
+            ));
+        }
+        if let count @ 1.. = fitted.sign_reversed {
+            detail.notes.push(format!(
+                "{count} measurement(s) have their sign reversed, to match the first"
+            ));
+        }
+        if let (count @ 1.., Some(unit)) = (fitted.left_out, &convention.unit) {
+            detail.notes.push(format!(
+                "{count} measurement(s) are left out, as their unit cannot be converted to {unit}"
+            ));
+        }
+        Self {
+            convention,
+            points: points(fitted.measurements),
+            detail,
+        }
+    }
+}
+
+/// Removes the measurements of `excluded` builds, and names those builds.
+fn take_out(log: &mut Vec<DetailedMeasurement>, excluded: &HashSet<BuildId>) -> Vec<String> {
+    let is_excluded = |m: &mut DetailedMeasurement| {
+        m.record
+            .build
+            .as_ref()
+            .is_some_and(|b| excluded.contains(b))
+    };
+    log.extract_if(.., is_excluded)
+        .map(|m| m.record.source)
+        .collect()
+}
+
+impl Dispatcher {
+    /// As they were stored, less those of `excluded` builds.
+    pub(super) async fn counted(
+        &self,
+        name: &SeriesName,
+        excluded: &HashSet<BuildId>,
+    ) -> Result<Vec<DetailedMeasurement>, Error> {
+        let mut log = self.fleet.detailed_measurements(&name.id()).await?;
+        take_out(&mut log, excluded);
+        Ok(log)
+    }
+
+    pub(super) async fn history_of(
+        &self,
+        name: &SeriesName,
+        excluded: &HashSet<BuildId>,
+    ) -> Result<History, Error> {
+        let log = self.fleet.detailed_measurements(&name.id()).await?;
+        Ok(History::new(name, log, excluded))
+    }
+}

@@ -1,0 +1,197 @@
+//! Which of a build's metrics count, and why the others do not.
+
+use std::collections::{BTreeMap, HashMap};
+
+use perflane_fleet::records::{
+    Build, BuildDetail, Detailed, Task, TestDetail, TestResult, TestStatus, UnitResult,
+};
+use perflane_fleet::trends::{DetailedMeasurement, Measurement, MeasurementDetail, SeriesName};
+use perflane_fleet::{Error, Fleet};
+use perflane_formats::metric::{MetricDetail, MetricRules, direction, unit};
+use perflane_formats::perf::{Better, Metric};
+
+/// The runs of each metric of a build.
+pub(super) type Measured = BTreeMap<SeriesName, DetailedMeasurement>;
+
+pub(super) struct BuildMetrics {
+    pub(super) measured: Measured,
+    pub(super) detail: BuildDetail,
+    tasks: Vec<Task>,
+    /// By the task's place and the test's name.
+    tests: HashMap<(usize, String), Fate>,
+}
+
+/// What became of one test over all its repetitions.
+#[derive(Default)]
+struct Fate {
+    /// Why a run of it does not count.
+    fault: Option<String>,
+    warnings: Vec<String>,
+}
+
+/// A measurement of `build` that has no values yet.
+pub(super) fn blank_measurement(build: &Build) -> Measurement {
+    Measurement {
+        source: build.id.to_string(),
+        build: Some(build.id.clone()),
+        revision: build.origin.revision.clone(),
+        order: build.origin.order,
+        tag: build.origin.tag.clone(),
+        at: build.accepted_at,
+        values: Vec::new(),
+    }
+}
+
+/// A test that failed may have done only part of its work, and a failed check means that the run
+/// measured a server that was not sound.
+fn fault(test: &TestResult, unit: &UnitResult) -> Option<String> {
+    let what = match test.status {
+        TestStatus::Passed => {
+            // The `exit` check has the name of a test, and only repeats that this test failed.
+            let failed = |name| {
+                unit.tests
+                    .iter()
+                    .any(|t| t.name == name && !t.status.is_green())
+            };
+            let check = unit
+                .failed_checks
+                .iter()
+                .find(|check| !failed(&*check.name))?;
+            return Some(format!("its run failed the check `{}`", check.name));
+        }
+        TestStatus::Failed => "its test failed",
+        TestStatus::Skipped => "its test was skipped",
+        TestStatus::Cancelled => "its test was cancelled",
+        _ => "its test ended in an error",
+    };
+    let said = test.message.as_deref().and_then(|text| text.lines().next());
+    Some(said.map_or_else(|| what.to_owned(), |said| format!("{what}: {said}")))
+}
+
+fn detail_of(metric: &Metric, detail: Option<&MetricDetail>) -> MeasurementDetail {
+    let mut kept = MeasurementDetail::default();
+    kept.better = Some(metric.better);
+    match detail {
+        Some(detail) => {
+            kept.unit.clone_from(&detail.unit);
+            kept.converted_from.clone_from(&detail.converted_from);
+            kept.threshold = detail.threshold;
+        }
+        // In format version 1, `higher` was also what every `>>>` line got.
+        None if metric.better == Better::Higher => {
+            kept.better = Some(direction(None, &metric.name, None, metric.value));
+        }
+        None => {}
+    }
+    kept
+}
+
+impl BuildMetrics {
+    pub(super) async fn read(fleet: &Fleet, build: &Build) -> Result<Self, Error> {
+        let (inputs, journal) = futures::try_join!(
+            fleet.detailed_inputs(&build.id),
+            fleet.whole_detailed_journal(&build.id)
+        )?;
+        let mut all = Self {
+            measured: Measured::new(),
+            detail: inputs.detail,
+            tasks: inputs.record.tasks,
+            tests: HashMap::new(),
+        };
+        let none = TestDetail::default();
+        for entry in &journal {
+            let Some(result) = entry.record.result() else {
+                continue;
+            };
+            for (index, test) in result.tests.iter().enumerate() {
+                all.add(
+                    build,
+                    result,
+                    test,
+                    entry.detail.get(index).unwrap_or(&none),
+                );
+            }
+        }
+        Ok(all)
+    }
+
+    fn add(&mut self, build: &Build, result: &UnitResult, test: &TestResult, detail: &TestDetail) {
+        let task = &self.tasks[result.task as usize];
+        let fate = self
+            .tests
+            .entry((result.task as usize, test.name.clone()))
+            .or_default();
+        fate.warnings.extend_from_slice(&detail.warnings);
+        if let Some(fault) = fault(test, result) {
+            fate.fault = Some(fault);
+            return;
+        }
+        let metrics = test.metrics.iter().enumerate();
+        for (index, metric) in metrics.filter(|(_, metric)| metric.value.is_finite()) {
+            let name = SeriesName {
+                project: build.origin.project.clone(),
+                branch: build.origin.branch.clone(),
+                variant: task.variant.clone(),
+                task: task.name.clone(),
+                test: test.name.clone(),
+                metric: metric.name.clone(),
+                threads: metric.threads,
+            };
+            let detail = detail_of(metric, detail.metrics.get(index));
+            let first = || Detailed::new(blank_measurement(build), detail.clone());
+            let runs = self.measured.entry(name).or_insert_with(first);
+            // Each repetition of a script may print another unit.
+            runs.record
+                .values
+                .extend(match (&detail.unit, &runs.detail.unit) {
+                    (Some(from), Some(to)) => unit::convert(metric.value, from, to),
+                    _ => Some(metric.value),
+                });
+        }
+    }
+
+    fn place_of(&self, name: &SeriesName) -> Option<usize> {
+        let is_its = |task: &Task| task.name == name.task && task.variant == name.variant;
+        self.tasks.iter().position(is_its)
+    }
+
+    pub(super) fn has_task(&self, name: &SeriesName) -> bool {
+        self.place_of(name).is_some()
+    }
+
+    pub(super) fn has_test(&self, name: &SeriesName) -> bool {
+        let has = |task| self.tests.contains_key(&(task, name.test.clone()));
+        self.place_of(name).is_some_and(has)
+    }
+
+    /// Why the build lacks the metric `name`. None if its `metrics:` ignores it.
+    pub(super) fn why_missing(&self, name: &SeriesName) -> Option<String> {
+        let Some(task) = self.place_of(name) else {
+            return Some("its task is not in this build".into());
+        };
+        let rules = &self.detail.task(task as u32).metrics;
+        if MetricRules::rule_for(rules, &name.metric).ignore == Some(true) {
+            return None;
+        }
+        let Some(fate) = self.tests.get(&(task, name.test.clone())) else {
+            return Some("its test did not run".into());
+        };
+        let with_threads = |threads| SeriesName {
+            threads,
+            ..name.clone()
+        };
+        let mut others = self
+            .measured
+            .range(with_threads(0)..=with_threads(u32::MAX));
+        let warning = fate
+            .warnings
+            .iter()
+            .find(|text| text.contains(&name.metric));
+        Some(match (&fate.fault, warning, others.next()) {
+            (Some(fault), ..) => fault.clone(),
+            (_, Some(warning), _) => format!("its test warned: {warning}"),
+            (_, _, Some(_)) => "its test reported it only for other thread counts".into(),
+            _ => "its test passed but did not report it".into(),
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! The metrics that a baseline has and a build lacks.
+
+use std::collections::{BTreeMap, HashSet};
+
+use futures::future::try_join_all;
+use perflane_fleet::trends::SeriesName;
+use perflane_scheduler::Timestamp;
+
+use super::SERIES_AT_ONCE;
+use super::baseline::{Mainline, Project};
+use super::compare::{Rival, is_of_task, on};
+use super::comparison::MissingMetric;
+use super::points::{Point, points};
+use crate::Error;
+use crate::views::TaskName;
+
+/// Sorts points as a series does.
+type Age = (Option<i64>, Timestamp);
+
+impl Project<'_> {
+    pub(super) async fn missing(
+        &self,
+        mainline: &Mainline,
+        rival: &Rival,
+        task: Option<&str>,
+    ) -> Result<Vec<MissingMetric>, Error> {
+        let age = |point: &Point| (point.order, point.at);
+        let expected = match rival {
+            Rival::Runs(theirs) => theirs.keys().cloned().collect(),
+            Rival::Mainline => {
+                let last = |points: &[Point]| mainline.part(points).last().map(age);
+                self.current(&mainline.branch, last).await?
+            }
+            Rival::Release(release) => {
+                let is_release = |points: &[Point]| {
+                    let has_it = points.iter().any(|point| point.tags.contains(&release.tag));
+                    has_it.then(Age::default)
+                };
+                self.current(&release.branch, is_release).await?
+            }
+        };
+        let lacking = expected.into_iter().filter(|name| {
+            // A retry of what failed leaves the other tests out on purpose.
+            let is_due = self.build.retry_of.is_none() || self.ours.has_test(name);
+            is_due && !self.is_measured(name) && task.is_none_or(|task| is_of_task(name, task))
+        });
+        let explain = |name: SeriesName| {
+            Some(MissingMetric {
+                reason: self
+                    .ours
+                    .why_missing(&on(&self.build.origin.branch, &name))?,
+                of: TaskName {
+                    task: name.task,
+                    variant: name.variant,
+                },
+                test: name.test,
+                metric: name.metric,
+                threads: name.threads,
+            })
+        };
+        Ok(lacking.filter_map(explain).collect())
+    }
+
+    /// The series on `branch` that their task still reported in its `last` run. Only tasks of the
+    /// build count, as a project may have other build files, and only those in which it lacks any.
+    async fn current(
+        &self,
+        branch: &Option<String>,
+        last: impl Fn(&[Point]) -> Option<Age>,
+    ) -> Result<Vec<SeriesName>, Error> {
+        let task = |name: &SeriesName| (name.variant.clone(), name.task.clone());
+        let there = || self.series.iter().filter(|name| name.branch == *branch);
+        let lacking = there().filter(|name| self.ours.has_task(name) && !self.is_measured(name));
+        let tasks: HashSet<_> = lacking.map(task).collect();
+        let names: Vec<_> = there().filter(|name| tasks.contains(&task(name))).collect();
+        let (mut ages, mut newest) = (Vec::new(), BTreeMap::new());
+        for names in names.chunks(SERIES_AT_ONCE) {
+            let read = names
+                .iter()
+                .map(|name| self.dispatcher.counted(name, &self.excluded));
+            for (name, log) in names
+                .iter()
+                .zip(try_join_all(read.collect::<Vec<_>>()).await?)
+            {
+                let points = points(log.into_iter().map(|one| one.record).collect());
+                if let Some(age) = last(&points) {
+                    let of_task = newest.entry(task(name)).or_insert(age);
+                    *of_task = age.max(*of_task);
+                    ages.push((*name, age));
+                }
+            }
+        }
+        // Tests of one revision may have run in different builds, so an order alone decides.
+        let is_last = |(name, age): &(&SeriesName, Age)| {
+            let newest = newest[&task(name)];
+            *age == newest || (age.0.is_some() && age.0 == newest.0)
+        };
+        Ok(ages
+            .into_iter()
+            .filter(is_last)
+            .map(|(name, _)| name.clone())
+            .collect())
+    }
+}
