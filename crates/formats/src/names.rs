@@ -99,8 +99,9 @@ impl Matcher {
             .rmatch_indices(['/', '[', '('])
             .take(MAX_PARTS)
             .map(|(at, _)| canonical(&case.name[..at]));
+        // Java's `Outer$Nested` is a part of `Outer`.
         let mut packages = class
-            .rmatch_indices('.')
+            .rmatch_indices(['.', '$'])
             .take(MAX_PARTS)
             .map(|(dot, _)| &class[..dot]);
         parents

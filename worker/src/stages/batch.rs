@@ -3,11 +3,16 @@
 use std::time::Duration;
 
 use perflane_dsi::host::Ending;
-use perflane_fleet::records::{Log, TestResult, TestStatus, UnitResult};
+use perflane_fleet::records::{FailedCheck, Log, TestResult, TestStatus, UnitResult};
 use perflane_formats::junit::{self, Case, Status};
 
 use super::dsi_task::failed;
 use super::keep::shortened;
+
+/// One broken import can fail every file of a suite, and a result stays in the store's memory.
+const MOST_UNLISTED: usize = 10;
+const LONGEST_NAME: usize = 200;
+const LINES_QUOTED: usize = 10;
 
 pub(super) fn judge(
     result: &mut UnitResult,
@@ -15,7 +20,7 @@ pub(super) fn judge(
     ending: Ending,
     report: Result<Vec<Case>, String>,
 ) {
-    let cases = junit::by_test(tests, report.as_deref().unwrap_or_default());
+    let cases = report.as_deref().unwrap_or_default();
     let unreported = |name: &str| {
         let cause = report
             .as_ref()
@@ -35,12 +40,44 @@ pub(super) fn judge(
         Some(case) => reported(name, &case),
         None => unreported(name),
     };
-    result.tests = tests.iter().zip(cases).map(judge).collect();
-    // A runner can fail outside every test, such as while it collects them or shuts down.
-    if ending != Ending::Exited(0) && result.tests.iter().all(|test| test.status.is_green()) {
-        let evidence = format!("every test of a batch passed, but its `cmd` {ending}");
-        result.failed_checks.push(failed("exit", &evidence));
+    let outcomes = junit::by_test(tests, cases);
+    result.tests = tests.iter().zip(outcomes).map(judge).collect();
+    let unlisted = junit::unlisted_failures(tests, cases);
+    let (shown, rest) = unlisted.split_at(unlisted.len().min(MOST_UNLISTED));
+    let checks = &mut result.failed_checks;
+    checks.extend(shown.iter().copied().map(unlisted_failure));
+    if !rest.is_empty() {
+        let evidence = format!("{} more failure(s) belong to no listed test", rest.len());
+        checks.push(failed("report", &evidence));
     }
+    // A runner can also fail without a word in its report, such as while it shuts down.
+    let is_green = unlisted.is_empty() && result.tests.iter().all(|t| t.status.is_green());
+    if ending != Ending::Exited(0) && is_green {
+        let output = last_lines(result.log.as_ref().map_or("", |log| &log.tail));
+        let evidence = format!("every test of a batch passed, but its `cmd` {ending}\n{output}");
+        checks.push(failed("exit", evidence.trim_end()));
+    }
+}
+
+fn unlisted_failure(case: &Case) -> FailedCheck {
+    let said = last_lines(&format!("{}\n{}", case.output, case.details));
+    let (name, message) = (name_of(case), shortened(&case.message));
+    let evidence = format!("{name} failed, and belongs to no listed test: {message}\n{said}");
+    failed("report", evidence.trim_end())
+}
+
+fn name_of(case: &Case) -> String {
+    let name = case.full_name();
+    match &name[..name.floor_char_boundary(LONGEST_NAME)] {
+        "" => "the runner".to_owned(),
+        name => format!("`{name}`"),
+    }
+}
+
+/// Runners end with the cause.
+fn last_lines(text: &str) -> String {
+    let lines: Vec<_> = shortened(text.trim()).lines().collect();
+    lines[lines.len().saturating_sub(LINES_QUOTED)..].join("\n")
 }
 
 fn reported(name: &str, case: &Case) -> TestResult {
@@ -62,6 +99,13 @@ pub(super) fn verdict_of(cases: &[Case]) -> (TestStatus, Option<String>) {
     let message = |case: &Case| Some(shortened(&case.message).to_owned()).filter(|m| !m.is_empty());
     let bad = |case: &&Case| matches!(case.status, Status::Failed | Status::Error);
     match (cases.iter().find(bad), cases.first()) {
+        (Some(case), _) if cases.len() > 1 => {
+            let cause = message(case).map_or(String::new(), |cause| format!(": {cause}"));
+            (
+                TestStatus::Failed,
+                Some(format!("{} failed{cause}", name_of(case))),
+            )
+        }
         (Some(case), _) => (TestStatus::Failed, message(case)),
         (None, None) => (TestStatus::Error, Some("its report holds no test".into())),
         _ if cases.iter().any(|c| c.status == Status::Passed) => (TestStatus::Passed, None),

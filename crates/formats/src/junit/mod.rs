@@ -126,6 +126,15 @@ pub fn by_test<S: AsRef<str>>(names: &[S], cases: &[Case]) -> Vec<Option<Case>> 
     outcomes
 }
 
+/// The failures that [`by_test`] gives to none of `names`, such as a file that did not compile.
+pub fn unlisted_failures<'a, S: AsRef<str>>(names: &[S], cases: &'a [Case]) -> Vec<&'a Case> {
+    let matcher = Matcher::new(names);
+    let failures = cases.iter().filter(|case| case.status >= Status::Failed);
+    failures
+        .filter(|case| matcher.case(case).is_none())
+        .collect()
+}
+
 /// The most that is kept of a case's failure, and of its output.
 const MAX_TEXT: usize = 64 << 10;
 

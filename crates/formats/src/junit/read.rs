@@ -96,13 +96,22 @@ fn attribute(tag: &BytesStart<'_>, name: &str) -> Option<String> {
 
 /// What an open element is to us.
 enum Open {
-    Suite(String),
+    /// The `testsuites` around the suites.
+    Root,
+    Suite(Suite),
     Case,
     /// A failure outside any case, such as a class that could not be set up. It becomes a case.
     SuiteFailure,
     Details,
     Output,
     Other,
+}
+
+struct Suite {
+    name: String,
+    /// Whether its attributes count a failure or an error.
+    counts_failures: bool,
+    cases_before: usize,
 }
 
 #[derive(Default)]
@@ -127,24 +136,24 @@ impl State {
         let name: &str = name.as_ref();
         self.is_junit |= matches!(name, "testsuites" | "testsuite" | "testcase");
         let element = match (name, self.open.last(), &mut self.case) {
+            ("testsuites", _, None) => Open::Root,
             ("testsuite", _, None) => {
-                let mut suite = attribute(tag, "name").unwrap_or_default();
-                suite.truncate(suite.floor_char_boundary(MAX_SUITE_NAME));
-                Open::Suite(suite)
+                let mut name = attribute(tag, "name").unwrap_or_default();
+                name.truncate(name.floor_char_boundary(MAX_SUITE_NAME));
+                let count = |key| attribute(tag, key)?.parse::<u64>().ok();
+                Open::Suite(Suite {
+                    name,
+                    counts_failures: count("failures").max(count("errors")) > Some(0),
+                    cases_before: self.cases.len(),
+                })
             }
             ("testcase", _, None) => {
                 self.case = Some(self.begin_case(tag));
                 Open::Case
             }
-            ("error" | "failure", Some(Open::Suite(suite)), None) => {
+            ("error" | "failure", Some(Open::Root | Open::Suite(_)), None) => {
                 let message = attribute(tag, "message").unwrap_or_default();
-                self.case = Some(Case {
-                    suite: suite.clone(),
-                    name: suite.clone(),
-                    status: Status::Error,
-                    message,
-                    ..Case::default()
-                });
+                self.case = Some(suite_failure(self.suite_name(), message));
                 Open::SuiteFailure
             }
             (_, Some(Open::Case), Some(case)) => {
@@ -157,25 +166,28 @@ impl State {
         Ok(())
     }
 
+    /// That of the innermost open suite.
+    fn suite_name(&self) -> String {
+        let name = self.open.iter().rev().find_map(|open| match open {
+            Open::Suite(suite) => Some(suite.name.clone()),
+            _ => None,
+        });
+        name.unwrap_or_default()
+    }
+
     fn begin_case(&mut self, tag: &BytesStart<'_>) -> Case {
         let time = attribute(tag, "time").unwrap_or_default();
         if is_ambiguous(&time) {
             self.ambiguous_time.get_or_insert_with(|| time.clone());
         }
-        let suite = self.open.iter().rev().find_map(|open| {
-            if let Open::Suite(name) = open {
-                Some(name.clone())
-            } else {
-                None
-            }
-        });
         let status = match attribute(tag, "status").as_deref() {
             Some("disabled" | "notrun" | "skipped") => Status::Skipped,
-            Some("fail" | "failed") => Status::Failed,
+            Some("fail" | "failed" | "failure") => Status::Failed,
+            Some("error") => Status::Error,
             _ => Status::Passed,
         };
         Case {
-            suite: suite.unwrap_or_default(),
+            suite: self.suite_name(),
             classname: attribute(tag, "classname").unwrap_or_default(),
             name: attribute(tag, "name").unwrap_or_default(),
             file: attribute(tag, "file"),
@@ -192,14 +204,22 @@ impl State {
     }
 
     fn close(&mut self) {
-        let (Some(element), Some(case)) = (self.open.pop(), &mut self.case) else {
+        let element = self.open.pop();
+        if let Some(Open::Suite(suite)) = &element
+            && suite.counts_failures
+            && suite.cases_before == self.cases.len()
+        {
+            let message = "the suite counts a failure and reports no test".to_owned();
+            self.cases.push(suite_failure(suite.name.clone(), message));
+        }
+        let (Some(element), Some(case)) = (element, &mut self.case) else {
             return;
         };
         match element {
             Open::Details | Open::SuiteFailure => append(&mut case.details, &self.text),
             Open::Output => append(&mut case.output, &self.text),
             Open::Case => {}
-            Open::Suite(_) | Open::Other => return,
+            Open::Root | Open::Suite(_) | Open::Other => return,
         }
         self.text.clear();
         if matches!(element, Open::Case | Open::SuiteFailure) {
@@ -226,6 +246,16 @@ impl State {
             cases: self.cases,
             warnings: self.ambiguous_time.map(warning).into_iter().collect(),
         })
+    }
+}
+
+fn suite_failure(suite: String, message: String) -> Case {
+    Case {
+        name: suite.clone(),
+        suite,
+        status: Status::Error,
+        message,
+        ..Case::default()
     }
 }
 

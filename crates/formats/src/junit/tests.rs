@@ -127,6 +127,7 @@ fn cases_match_the_names_that_runners_list() {
         ("krate::bin tests::adds", "krate::bin", "tests::adds"),
         ("FooTest#bar", "org.example.FooTest", "bar"),
         ("org.example.FooTest", "org.example.FooTest", "bar"),
+        ("org.example.FooTest", "org.example.FooTest$Empty", "bar"),
         ("logs in", "anything", "logs in"),
     ] {
         assert_eq!(
@@ -184,6 +185,38 @@ fn parts_fold_into_the_worst_status_and_count_their_time_once() {
             None
         ]
     );
+}
+
+#[test]
+fn a_failure_that_no_listed_test_holds_is_found() {
+    for (more, expected) in [
+        (
+            "<testcase name='TestMain'><failure>leak</failure></testcase>",
+            &["leak"][..],
+        ),
+        (
+            "<testcase name='b.py'><error message='no import'/></testcase>",
+            &["no import"],
+        ),
+        ("<testcase name='b' status='error'/>", &[""]),
+        (
+            "<testsuite name='B'><error>no db</error></testsuite>",
+            &["no db"],
+        ),
+        ("<error>no runner</error>", &["no runner"]),
+        (
+            "<testsuite name='B' errors='1'/>",
+            &["the suite counts a failure and reports no test"],
+        ),
+        ("<testsuite name='B' errors='0'/><testcase name='b'/>", &[]),
+        ("<testcase name='a/part'><failure/></testcase>", &[]),
+    ] {
+        let report = format!("<testsuites><testcase name='a'/>{more}</testsuites>");
+        let cases = parse(report.as_bytes(), "f").unwrap().cases;
+        let found = unlisted_failures(&["a"], &cases);
+        let messages: Vec<_> = found.iter().map(|case| &*case.message).collect();
+        assert_eq!(messages, expected, "{more}");
+    }
 }
 
 #[test]
