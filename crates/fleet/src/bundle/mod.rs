@@ -1,5 +1,8 @@
 //! A build's `files` as one .tar.gz, and the safe unpacking of any such archive.
 
+mod ignored;
+mod selection;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
@@ -7,6 +10,8 @@ use std::path::{Component, Path, PathBuf};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+
+pub use selection::Selection;
 
 /// What one archive may unpack to.
 const MOST_BYTES: u64 = 64 << 30;
@@ -28,8 +33,31 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> BundleError {
     |source| BundleError { path, source }
 }
 
-/// Packs `entries`, which are relative to `base`. The same files always give the same bytes.
+/// Decides on each file and directory, parents first.
+trait Filter {
+    /// `place` is its path in the archive.
+    fn keeps(&mut self, found: &walkdir::DirEntry, place: &Path) -> bool;
+}
+
+struct Everything;
+
+impl Filter for Everything {
+    fn keeps(&mut self, _: &walkdir::DirEntry, _: &Path) -> bool {
+        true
+    }
+}
+
+/// Packs `entries`, which are relative to `base`, whole. The same files always give the same bytes.
 pub fn pack(base: &Path, entries: &[String], archive: &Path) -> Result<(), BundleError> {
+    pack_filtered(base, entries, archive, &mut Everything)
+}
+
+fn pack_filtered(
+    base: &Path,
+    entries: &[String],
+    archive: &Path,
+    filter: &mut dyn Filter,
+) -> Result<(), BundleError> {
     let file = File::create(archive).map_err(at(archive))?;
     let mut tar = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
     tar.mode(tar::HeaderMode::Deterministic);
@@ -39,16 +67,20 @@ pub fn pack(base: &Path, entries: &[String], archive: &Path) -> Result<(), Bundl
         let root = named.canonicalize().map_err(at(&named))?;
         let place = place_of(Path::new(entry));
         let walk = walkdir::WalkDir::new(&root).sort_by_file_name().into_iter();
+        let name_of = |path: &Path| -> PathBuf {
+            let below = path.strip_prefix(&root).unwrap_or(path);
+            place.components().chain(below.components()).collect()
+        };
         let wanted = |e: &walkdir::DirEntry| {
             let (kind, name) = (e.file_type(), e.file_name());
             let ordinary = kind.is_file() || kind.is_dir() || kind.is_symlink();
-            ordinary && (e.depth() == 0 || LEFT_OUT.iter().all(|left_out| name != *left_out))
+            ordinary
+                && (e.depth() == 0 || LEFT_OUT.iter().all(|left_out| name != *left_out))
+                && filter.keeps(e, &name_of(e.path()))
         };
         for found in walk.filter_entry(wanted) {
             let found = found.map_err(|error| at(&named)(error.into()))?;
-            let path = found.path();
-            let below = path.strip_prefix(&root).unwrap_or(path);
-            let name: PathBuf = place.components().chain(below.components()).collect();
+            let (path, name) = (found.path(), name_of(found.path()));
             if !name.as_os_str().is_empty() {
                 tar.append_path_with_name(path, name).map_err(at(path))?;
             }
