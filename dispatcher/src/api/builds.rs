@@ -20,7 +20,7 @@ use crate::intake::{Receipt, Submission, Submitter};
 use crate::views::{BuildList, BuildProgress, BuildSummary, BuildView, LogPage};
 use crate::{Dispatcher, Error};
 
-const MOST_UPLOAD_BYTES: u64 = 16 << 30;
+pub(crate) const MOST_UPLOAD_BYTES: u64 = 16 << 30;
 const MOST_PER_PAGE: usize = 500;
 
 type Answer<T> = Result<Json<T>, Error>;

@@ -23,6 +23,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::routes;
 
+pub(crate) use builds::MOST_UPLOAD_BYTES;
 pub use builds::{RetryRequest, Uploaded};
 pub use fleet::{LanesUpload, Period};
 pub use guard::Access;
@@ -40,7 +41,7 @@ use crate::Dispatcher;
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 /// The largest request body, uploads aside.
-const MOST_BODY_BYTES: usize = 64 << 20;
+pub(crate) const MOST_BODY_BYTES: usize = 64 << 20;
 
 fn routes(table: Table) -> Table {
     table

@@ -1,16 +1,17 @@
 //! Reads what lies beside a build file: its lists of tests and the files that it ships.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource};
-use perflane_fleet::bundle;
-use perflane_formats::{Error as FileError, test_list, text};
+use perflane_fleet::build_file::{BuildFile, TestSource};
+use perflane_fleet::bundle::Selection;
+use perflane_formats::{Error as FileError, test_list};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::Submission;
 use super::check::chosen;
+use super::listing::list;
 use crate::Error;
+use crate::api::{MOST_BODY_BYTES, MOST_UPLOAD_BYTES};
 
 pub struct Gathered {
     pub submission: Submission,
@@ -18,6 +19,31 @@ pub struct Gathered {
     pub bundle: Option<TempPath>,
     /// A local build of the product, to be uploaded likewise.
     pub binary: Option<PathBuf>,
+}
+
+impl Gathered {
+    /// Refuses what the API would, before any of it is sent.
+    pub fn check_size(&self) -> Result<(), Error> {
+        let body = serde_json::to_vec(&self.submission).expect("its keys are text");
+        if body.len() > MOST_BODY_BYTES {
+            let most = MOST_BODY_BYTES >> 20;
+            let cause = format!("a build with its lists of tests may be at most {most} MiB");
+            return Err(Error::Request(cause));
+        }
+        let uploads = [
+            ("`files`", self.bundle.as_deref()),
+            ("--binary", self.binary.as_deref()),
+        ];
+        for (name, path) in uploads {
+            let size = path.and_then(|path| path.metadata().ok());
+            if size.is_some_and(|size| size.len() > MOST_UPLOAD_BYTES) {
+                let most = MOST_UPLOAD_BYTES >> 30;
+                let cause = format!("{name}: an upload may be at most {most} GiB");
+                return Err(Error::Request(cause));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// What to do about `tests_cmd`.
@@ -61,35 +87,19 @@ pub fn gather(
 }
 
 fn pack(file: &BuildFile, base: &Path) -> Result<TempPath, Error> {
+    let mut selection = Selection::new(base);
     for (index, entry) in file.files.iter().enumerate() {
-        let path = base.join(entry);
-        if let Err(cause) = path.metadata() {
+        selection.add(entry).map_err(|cause| {
             let place = file.place(&format!("files.{index}"));
-            let cause = format!("cannot ship {}: {cause}", path.display());
-            return Err(place.error(cause).into());
-        }
+            place.error(format!("cannot ship {cause}"))
+        })?;
+    }
+    if selection.is_empty() {
+        let cause = "`files` has only exclusions; also list what to ship, such as `.`";
+        return Err(file.place("files").error(cause).into());
     }
     let no_room = |cause| FileError::new(std::env::temp_dir().display(), cause);
     let archive = NamedTempFile::new().map_err(no_room)?.into_temp_path();
-    bundle::pack(base, &file.files, &archive)?;
+    selection.pack(&archive)?;
     Ok(archive)
-}
-
-fn list(task: &TaskSpec, command: &str, base: &Path) -> Result<Vec<String>, FileError> {
-    let fault = |cause: String| task.error("tests_cmd", format!("`tests_cmd` {cause}"));
-    let output = Command::new("bash")
-        .args(["-c", command])
-        .current_dir(base)
-        .envs(&task.env)
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|cause| fault(format!("cannot start: {cause}")))?;
-    if !output.status.success() {
-        let said = text::decode_lossy(&[output.stdout, output.stderr].concat());
-        let lines: Vec<_> = said.lines().collect();
-        let last = lines[lines.len().saturating_sub(20)..].join("\n");
-        return Err(fault(format!("failed ({})\n{last}", output.status)));
-    }
-    let name = format!("the output of `{command}`");
-    Ok(test_list::parse(&text::decode(&output.stdout, &name)?))
 }

@@ -3,6 +3,7 @@
 mod callbacks;
 mod check;
 mod gather;
+mod listing;
 mod retry;
 mod submission;
 mod submitter;
@@ -226,12 +227,20 @@ impl Checked {
             (Err(unknown), None) => Err(unknown.into()),
         }
     }
+
+    /// Refuses a task that needs more hosts than the fleet may have.
+    pub fn check_hosts(&self, lanes: &LanesFile) -> Result<(), Error> {
+        check_hosts(self.tasks.iter().map(|checked| &checked.task), lanes)
+    }
 }
 
 /// A task that could never be released would block its lane for good.
-fn check_hosts(tasks: &[Task], lanes: &LanesFile) -> Result<(), Error> {
+fn check_hosts<'a>(
+    tasks: impl IntoIterator<Item = &'a Task>,
+    lanes: &LanesFile,
+) -> Result<(), Error> {
     let most = lanes.scaling.max_hosts.unwrap_or(u32::MAX);
-    match tasks.iter().find(|task| task.hosts > most) {
+    match tasks.into_iter().find(|task| task.hosts > most) {
         Some(Task { name, hosts, .. }) => Err(Error::Request(format!(
             "task `{name}` needs {hosts} hosts, and the fleet's `max_hosts` is {most}"
         ))),
