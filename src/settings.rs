@@ -1,8 +1,8 @@
 //! The settings that commands share, each both a flag and an environment variable.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use perflane_dispatcher::{Dispatcher, read_lanes};
 use perflane_dsi::library::Library;
@@ -123,15 +123,28 @@ impl Settings {
         crate::library::load(given(&self.configurations).map(Path::new))
     }
 
+    /// Refuses an embedded state or a place for artifacts that cannot be used. Makes neither.
+    pub(crate) async fn check_storage(&self) -> Result<(), Failure> {
+        check_directory("the state", &self.state())?;
+        if self.may_have_data()?
+            && let Some(store) = self.try_store().await?
+        {
+            Fleet::open_existing(store).await?;
+        }
+        match given(&self.artifacts) {
+            Some(url) if url.contains("://") => {
+                Artifacts::open(url).map_err(Failure::infrastructure)?;
+            }
+            Some(path) => check_directory("the place for artifacts", path.as_ref())?,
+            None => {}
+        }
+        Ok(())
+    }
+
     /// Makes the state directory, and keeps it out of any checkout that it lies in.
     pub(crate) fn make_state(&self) -> Result<PathBuf, Failure> {
         let state = self.state();
-        if state.is_file() {
-            let state = state.display();
-            return Err(Failure::bad_input(format!(
-                "the state must be a directory, and {state} is a file"
-            )));
-        }
+        check_directory("the state", &state)?;
         if !state.is_dir() {
             let made = fs::create_dir_all(&state);
             let made = made.and_then(|()| fs::write(state.join(".gitignore"), "*\n"));
@@ -211,6 +224,18 @@ impl Settings {
     pub(crate) async fn dispatcher(&self, fleet: Fleet) -> Result<Dispatcher, Failure> {
         let (library, artifacts) = (self.library()?, self.artifacts(&fleet).await?);
         Ok(Dispatcher::new(fleet, artifacts, library))
+    }
+}
+
+/// A directory that is missing can still be made.
+fn check_directory(what: &str, path: &Path) -> Result<(), Failure> {
+    match fs::metadata(path) {
+        Ok(found) if !found.is_dir() => Err(Failure::bad_input(format!(
+            "{what} must be a directory, and {} is a file",
+            path.display()
+        ))),
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Failure::file(path, cause)),
+        _ => Ok(()),
     }
 }
 

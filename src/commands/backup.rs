@@ -8,8 +8,8 @@ use perflane_fleet::backup::{self, Contents};
 use perflane_fleet::store::Store;
 
 use crate::console::{note, print, print_json};
+use crate::direct::Direct;
 use crate::failure::{Exit, Failure, Outcome};
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,16 +19,17 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    direct: Direct,
 }
 
 pub(crate) async fn backup(args: Args) -> Outcome {
-    let fleet = match args.settings.may_have_data()? {
+    let settings = args.direct.settings()?;
+    let fleet = match settings.may_have_data()? {
         true => Fleet::open_existing(args.store().await?).await?,
         false => None,
     };
     let fleet = fleet.ok_or_else(|| {
-        let place = args.settings.describe_store();
+        let place = settings.describe_store();
         Failure::bad_input(format!("nothing is stored in {place}"))
     })?;
     args.report("saved to", backup::save(&fleet, &args.file).await?)
@@ -43,8 +44,9 @@ pub(crate) async fn restore(args: Args) -> Outcome {
 
 impl Args {
     async fn store(&self) -> Result<Arc<dyn Store>, Failure> {
-        let store = self.settings.try_store().await?;
-        store.ok_or_else(|| self.settings.in_use())
+        let settings = self.direct.settings()?;
+        let store = settings.try_store().await?;
+        store.ok_or_else(|| settings.in_use())
     }
 
     fn report(&self, done: &str, contents: Contents) -> Outcome {

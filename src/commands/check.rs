@@ -1,16 +1,16 @@
-//! `perflane check`: is this lanes file or build file sound? It runs and stores nothing.
+//! `perflane check`: is this lanes file or build file sound? It starts no test and stores nothing.
 
 use std::path::PathBuf;
 
-use perflane_dispatcher::intake::{self, Listing};
+use perflane_dispatcher::intake::Listing;
 use perflane_dispatcher::read_lanes;
 use perflane_formats::yaml::{self, RepeatedKeys};
 use serde_json::{Value, json};
 
 use crate::console::{note, print, print_json};
 use crate::failure::{Exit, Failure, Outcome};
-use crate::settings::{self, Settings};
-use crate::submitting::{self, BuildOptions};
+use crate::preflight::Preflight;
+use crate::submitting;
 
 /// Those that no build file has.
 const LANES_KEYS: [&str; 5] = ["lanes", "routes", "workers", "scaling", "retention"];
@@ -19,20 +19,18 @@ const LANES_KEYS: [&str; 5] = ["lanes", "routes", "workers", "scaling", "retenti
 pub(crate) struct Args {
     /// A lanes file or a build file
     file: PathBuf,
-    /// The lanes file to check a build's lane against [default: lanes.yml here, if there is one]
-    #[arg(long, value_name = "FILE")]
-    lanes: Option<PathBuf>,
+    /// Do not run `tests_cmd`; count it as one test
+    #[arg(long)]
+    skip_tests_cmd: bool,
     /// Print what the file holds as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    options: BuildOptions,
-    #[command(flatten)]
-    settings: Settings,
+    preflight: Preflight,
 }
 
-pub(crate) fn run(args: &Args) -> Outcome {
-    let (file, source) = submitting::read(&args.file, &args.settings.library()?)?;
+pub(crate) async fn run(mut args: Args) -> Outcome {
+    let (file, source) = submitting::read(&args.file, &args.preflight.settings.library()?)?;
     let root = yaml::parse(&source, &file.display().to_string(), RepeatedKeys::Refuse)?;
     let has = |key: &&str| root.get(key).is_some();
     // The name decides for a file whose keys are all misspelt.
@@ -42,7 +40,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
         .is_some_and(|n| n.to_string_lossy().contains("lanes"));
     let (summary, details) = match !has(&"tasks") && (LANES_KEYS.iter().any(has) || named_lanes) {
         true => args.lanes_file()?,
-        false => args.build_file()?,
+        false => args.build_file().await?,
     };
     match args.json {
         true => print_json(&details),
@@ -54,7 +52,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
 impl Args {
     fn lanes_file(&self) -> Result<(String, Value), Failure> {
         let file = read_lanes(&self.file)?.settings;
-        let library = self.settings.library()?;
+        let library = self.preflight.settings.library()?;
         for name in file.routes.iter().filter_map(|route| route.build.as_ref()) {
             if let Err(missing) = library.build(name) {
                 note(format!(
@@ -67,28 +65,26 @@ impl Args {
         Ok((summary, json!({"kind": "lanes", "settings": file})))
     }
 
-    fn build_file(&self) -> Result<(String, Value), Failure> {
-        let library = self.settings.library()?;
-        let gathered = self.options.gather(&self.file, &library, Listing::Assume)?;
-        let build = intake::check(&gathered.submission, &library)?;
-        let lane = match settings::lanes_file(self.lanes.as_deref()) {
-            Some(file) => {
-                let lanes = read_lanes(file)?.settings;
-                build.callbacks(&lanes)?;
-                Some(build.lane(&lanes)?)
-            }
-            None => None,
+    async fn build_file(&mut self) -> Result<(String, Value), Failure> {
+        let listing = match self.skip_tests_cmd {
+            true => Listing::Assume,
+            false => Listing::Run,
         };
+        let files = std::slice::from_ref(&self.file);
+        let cleared = self.preflight.clear(files, listing).await?;
+        let ((_, build), lanes) = (&cleared.builds[0], &cleared.lanes.settings);
+        // Only a fleet calls back, and only its own lanes file says whom it may call.
+        if self.preflight.lanes_file().is_some() {
+            build.callbacks(lanes)?;
+        }
+        let lane = build.lane(lanes)?;
         build
             .warnings
             .iter()
             .for_each(|w| note(format!("warning: {w}")));
         let (tasks, tests) = (build.task_count(), build.test_count());
-        let goes = lane
-            .as_ref()
-            .map(|l| format!(", for lane {l}"))
-            .unwrap_or_default();
-        let summary = format!("a sound build file with {tasks} task(s) and {tests} test(s){goes}");
+        let summary =
+            format!("a sound build file with {tasks} task(s) and {tests} test(s), for lane {lane}");
         let details = json!({
             "kind": "build",
             "origin": build.origin,

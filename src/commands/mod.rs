@@ -107,7 +107,7 @@ impl Command {
             Self::Compare(args) => compare::run(args).await,
             Self::Trends(args) => trends::run(*args).await,
             Self::Changes(args) => changes::run(&args),
-            Self::Check(args) => check::run(&args),
+            Self::Check(args) => check::run(args).await,
             Self::Dispatcher(args) => dispatcher::run(args).await,
             Self::Worker(args) => worker::run(args).await,
             Self::Example(args) => manual::example(&args),

@@ -4,8 +4,8 @@ use perflane_aws::{Cloud, Found};
 use serde_json::json;
 
 use crate::console::{note, one_line, print, print_json};
+use crate::direct::Direct;
 use crate::failure::{Exit, Failure, Outcome};
-use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,16 +19,17 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    direct: Direct,
 }
 
 pub(crate) async fn run(args: Args) -> Outcome {
+    let settings = args.direct.settings()?;
     perflane_aws::available().map_err(Failure::bad_input)?;
-    let fleet = args.settings.try_fleet().await?;
+    let fleet = settings.try_fleet().await?;
     if fleet.is_none() {
         note("another process has the state open, so only clusters whose time is up are reaped");
     }
-    let cloud = Cloud::new(args.settings.namespace(), fleet).map_err(Failure::bad_input)?;
+    let cloud = Cloud::new(settings.namespace(), fleet).map_err(Failure::bad_input)?;
     let regions = match args.region.is_empty() {
         true => cloud.regions().await?,
         false => args.region,

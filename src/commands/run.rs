@@ -1,11 +1,10 @@
 //! `perflane run`: a dispatcher and workers in one process, for as long as its builds take.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use perflane_dispatcher::Duties;
-use perflane_dispatcher::intake::{self, Gathered, Listing};
+use perflane_dispatcher::intake::{Gathered, Listing};
 use perflane_fleet::Fleet;
 use perflane_fleet::lanes::LanesInForce;
 use perflane_worker::Signals;
@@ -15,48 +14,48 @@ use tokio_util::sync::CancellationToken;
 use crate::address::{Address, Holder};
 use crate::client::Client;
 use crate::console::note;
-use crate::crew::{Crew, Equipment};
+use crate::crew::Crew;
+use crate::direct::names_dispatcher;
 use crate::failure::{Failure, Outcome};
 use crate::interrupts::Interrupts;
+use crate::preflight::Preflight;
 use crate::report::Outputs;
-use crate::settings::{self, Settings, given};
-use crate::submitting::{self, BuildOptions};
+use crate::settings::{self, given};
+use crate::submitting;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Build files, or the names of builds in the library, such as quickstart
     #[arg(required = true, value_name = "BUILD")]
     builds: Vec<PathBuf>,
-    /// [default: one per core; one in all if a task has hosts, so that benchmarks run alone]
-    #[arg(long, value_name = "N")]
-    workers: Option<NonZeroUsize>,
-    /// [default: lanes.yml here, or else the built-in one]
-    #[arg(long, value_name = "FILE")]
-    lanes: Option<PathBuf>,
     /// The API token, if a dispatcher has the state open
     #[arg(long, env = "PERFLANE_TOKEN", hide_env_values = true, hide = true)]
     token: Option<String>,
     #[command(flatten)]
-    equipment: Equipment,
-    #[command(flatten)]
-    options: BuildOptions,
+    preflight: Preflight,
     #[command(flatten)]
     outputs: Outputs,
-    #[command(flatten)]
-    settings: Settings,
 }
 
 pub(crate) async fn run(mut args: Args) -> Outcome {
-    args.settings = args.settings.embedded();
-    let lanes = settings::lanes(settings::lanes_file(args.lanes.as_deref()))?;
-    let (builds, workers) = args.check(&lanes)?;
+    let cleared = args.preflight.clear(&args.builds, Listing::Run).await?;
+    let builds = cleared.builds.into_iter().map(|(build, _)| build).collect();
+    let settings = &args.preflight.settings;
+    if names_dispatcher() {
+        note(format!(
+            "`run` uses {}; `perflane submit` sends a build to PERFLANE_URL",
+            settings.describe_store()
+        ));
+    }
     args.outputs.prepare()?;
     let mut said = false;
     loop {
-        if let Some(fleet) = args.settings.try_fleet().await? {
-            return args.host(fleet, lanes, builds, workers).await;
+        if let Some(fleet) = settings.try_fleet().await? {
+            return args
+                .host(fleet, cleared.lanes, builds, cleared.workers)
+                .await;
         }
-        match Address::find(&args.settings.state(), Holder::Embedded) {
+        match Address::find(&settings.state(), Holder::Embedded) {
             Some(address) if address.stays => {
                 note("a dispatcher has this state open, so its lanes and workers run the builds");
                 let token = address.token.or(given(&args.token).map(str::to_owned));
@@ -73,24 +72,6 @@ pub(crate) async fn run(mut args: Args) -> Outcome {
 }
 
 impl Args {
-    /// Checks every build before any starts. Also gives the number of workers.
-    fn check(&self, lanes: &LanesInForce) -> Result<(Vec<Gathered>, usize), Failure> {
-        let (library, mut builds) = (self.settings.library()?, Vec::new());
-        let mut workers = std::thread::available_parallelism().map_or(1, usize::from);
-        for file in &self.builds {
-            let gathered = self.options.gather(file, &library, Listing::Run)?;
-            let checked = intake::check(&gathered.submission, &library)?;
-            checked.lane(&lanes.settings)?;
-            if checked.needs_hosts() || self.equipment.hosts.is_some() {
-                workers = 1;
-            }
-            builds.push(gathered);
-        }
-        let workers = self.workers.map_or(workers, usize::from);
-        self.equipment.check(workers, &self.settings)?;
-        Ok((builds, workers))
-    }
-
     async fn host(
         &self,
         fleet: Fleet,
@@ -98,11 +79,9 @@ impl Args {
         mut builds: Vec<Gathered>,
         workers: usize,
     ) -> Outcome {
+        let settings = &self.preflight.settings;
         // Running from a directory without a lanes file must not shorten how long builds are kept.
-        let lanes = match (
-            settings::lanes_file(self.lanes.as_deref()),
-            fleet.lanes().await?,
-        ) {
+        let lanes = match (self.preflight.lanes_file(), fleet.lanes().await?) {
             (None, Some(old)) => settings::built_in_lanes(old.settings.retention)?,
             _ => lanes,
         };
@@ -112,17 +91,17 @@ impl Args {
                 .cancel(&build.id, "the `perflane run` that started it is gone")
                 .await?;
         }
-        let dispatcher = self.settings.dispatcher(fleet.clone()).await?;
+        let dispatcher = settings.dispatcher(fleet.clone()).await?;
         let mut duties = Duties::default();
         duties.artifacts = Some(dispatcher.artifacts().clone());
         let (client, address) = Client::of_own(dispatcher).await?;
-        let state = self.settings.state();
+        let state = settings.state();
         let left = address.leave(&state, Holder::Embedded);
         let _address = left.map_err(|cause| Failure::file(&state, cause))?;
         let crew = Crew {
-            settings: self.settings.clone(),
-            equipment: self.equipment.clone(),
-            queue: self.settings.queue().await?,
+            settings: settings.clone(),
+            equipment: self.preflight.equipment.clone(),
+            queue: settings.queue().await?,
             fleet,
         };
         let (signals, stop) = (Signals::default(), CancellationToken::new());

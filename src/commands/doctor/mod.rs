@@ -16,6 +16,7 @@ use serde::Serialize;
 use url::{Host, Url};
 
 use crate::console::{one_line, print, print_json};
+use crate::direct::Direct;
 use crate::failure::{Exit, Failure, Outcome};
 use crate::settings::{self, Servers, Settings};
 
@@ -28,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    direct: Direct,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -55,7 +56,10 @@ struct Findings {
 }
 
 pub(crate) async fn run(args: Args) -> Outcome {
-    let (settings, mut report) = (&args.settings, Findings::default());
+    let (settings, mut report) = (args.direct.settings_despite_doubt(), Findings::default());
+    if let Some(doubt) = args.direct.doubt()? {
+        report.add("settings", Status::Warning, doubt);
+    }
     let servers = settings.servers()?;
     let store = match &servers {
         Some(servers) => report.redis(servers).await?,

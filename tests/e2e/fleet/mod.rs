@@ -2,9 +2,12 @@
 
 mod api;
 mod bad_input;
+mod check;
+mod files;
 mod hosts;
 mod lanes;
 mod mongodb;
+mod reports;
 mod run;
 mod suites;
 mod workers;

@@ -60,6 +60,32 @@ fn what_format_1_stored_still_opens() {
 }
 
 #[test]
+fn the_local_state_never_stands_in_for_the_dispatcher_that_is_named() {
+    let rig = Rig::new().with("PERFLANE_STATE", "local");
+    rig.expect(0, &["status"]);
+    let rig = rig.with("PERFLANE_URL", "http://127.0.0.1:9");
+    let (doubt, saved) = ("PERFLANE_URL names a dispatcher", shipped(FORMAT_1));
+
+    for command in [&["backup", "b.gz"][..], &["restore", &saved], &["reap"]] {
+        assert_has(&rig.expect(2, command), doubt);
+    }
+
+    assert!(!rig.path("b.gz").exists());
+    assert_has(&rig.expect(0, &["doctor"]), doubt);
+    rig.write("b.yml", "project: p\ntasks: [{name: t, cmd: 'true'}]");
+    assert_has(
+        &rig.expect(0, &["run", "b.yml"]),
+        "`run` uses the state in local",
+    );
+    assert_eq!(
+        rig.json(0, &["backup", "b.gz", "--state=local"])["builds"],
+        1
+    );
+    let rig = rig.with("PERFLANE_URL", "");
+    assert_eq!(rig.json(0, &["backup", "b.gz"])["builds"], 1);
+}
+
+#[test]
 fn a_damaged_or_newer_backup_changes_nothing() {
     let rig = Rig::new();
     assert_has(&rig.expect(2, &["backup", "none.gz"]), "nothing is stored");
