@@ -1,40 +1,13 @@
 //! CSV as spreadsheets save it.
 
-use std::collections::HashMap;
-
 use perflane_formats::Error;
 
-use super::Series;
-use super::numbers::{decimal_mark, is_gap, number};
+use super::headings;
+use super::numbers::{count, decimal_mark, is_gap, number, quantity};
 
 /// The least likely to be part of a value come first.
 const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
 const LINES_SAMPLED: usize = 50;
-/// Headings of columns that say which run a row is, the most telling first.
-const LABELS: [&str; 17] = [
-    "revision",
-    "commit",
-    "sha",
-    "hash",
-    "rev",
-    "version",
-    "tag",
-    "build",
-    "run",
-    "order",
-    "date",
-    "timestamp",
-    "time",
-    "index",
-    "id",
-    "#",
-    "",
-];
-/// With a column `value`, the headings that say which series a row belongs to.
-const NAMES: [&str; 7] = [
-    "project", "branch", "variant", "task", "test", "metric", "threads",
-];
-
 /// What people write beside a formula under their data.
 const SUMMARIES: [&str; 7] = [
     "total",
@@ -46,54 +19,13 @@ const SUMMARIES: [&str; 7] = [
     "median",
 ];
 
-struct Sheet<'a> {
-    file: &'a str,
+pub(super) struct Sheet<'a> {
+    pub(super) file: &'a str,
     /// Empty if the file has none.
     headings: Vec<String>,
     /// Each with its line.
     rows: Vec<(usize, Vec<String>)>,
-    usual_mark: char,
-}
-
-/// Each column of numbers is a series. One that is `wanted` is, whatever its heading.
-pub(super) fn read(text: &str, file: &str, wanted: &[String]) -> Result<Vec<Series>, Error> {
-    let sheet = Sheet::parse(text, file)?;
-    let width = sheet.rows.iter().map(|row| row.1.len()).max().unwrap_or(0);
-    let labels: Vec<_> = LABELS.iter().filter_map(|name| sheet.find(name)).collect();
-    let mut labels: Vec<_> = labels
-        .into_iter()
-        .filter(|c| sheet.is_label(*c) && width > 1)
-        .collect();
-    let names: Vec<_> = NAMES.iter().filter_map(|name| sheet.find(name)).collect();
-    let long = sheet
-        .find("value")
-        .filter(|_| sheet.find("metric").is_some());
-    let mut series = Vec::new();
-    for column in (0..width).filter(|column| long.is_none_or(|value| value == *column)) {
-        let heading = sheet.headings.get(column).filter(|name| !name.is_empty());
-        let name = heading.cloned().unwrap_or(format!("column {}", column + 1));
-        let is_wanted = wanted.contains(&name);
-        if !is_wanted && (labels.contains(&column) || (long.is_none() && !wanted.is_empty())) {
-            continue;
-        }
-        match sheet.numbers(column, &name)? {
-            Some(values) => series.push(Series {
-                name,
-                values,
-                labels: Vec::new(),
-            }),
-            None if sheet.cells(column).all(is_gap) => {}
-            None => labels.push(column),
-        }
-    }
-    if let Some(&column) = labels.first() {
-        let labels: Vec<_> = sheet.cells(column).map(str::to_owned).collect();
-        series.iter_mut().for_each(|s| s.labels.clone_from(&labels));
-    }
-    Ok(match (long, series.first()) {
-        (Some(_), Some(all)) => sheet.divide(all, &names),
-        _ => series,
-    })
+    pub(super) usual_mark: char,
 }
 
 /// The delimiter that Excel's first line `sep=;` names, or else the likeliest.
@@ -122,8 +54,12 @@ fn is_number(cell: &str) -> bool {
     number(cell, '.').or(number(cell, ',')).is_some()
 }
 
+fn is_quantity(cell: &str) -> bool {
+    quantity(cell, '.').or(quantity(cell, ',')).is_some()
+}
+
 impl<'a> Sheet<'a> {
-    fn parse(text: &str, file: &'a str) -> Result<Self, Error> {
+    pub(super) fn parse(text: &str, file: &'a str) -> Result<Self, Error> {
         let (delimiter, mut rows) = (delimiter(text), Vec::new());
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false);
@@ -149,6 +85,8 @@ impl<'a> Sheet<'a> {
         sheet.drop_summaries();
         if sheet.has_headings() {
             sheet.headings = sheet.rows.remove(0).1;
+            // Files that were joined repeat their headings.
+            sheet.rows.retain(|(_, cells)| *cells != sheet.headings);
             sheet.drop_units();
             sheet.check_widths()?;
         }
@@ -161,7 +99,10 @@ impl<'a> Sheet<'a> {
         let rows = || self.rows.iter().take(LINES_SAMPLED).map(|(_, cells)| cells);
         let most = rows().map(|cells| filled(cells)).max();
         let full = rows().position(|cells| Some(filled(cells)) == most);
-        let has_words = |row: &usize| !self.rows[*row].1.iter().any(|cell| is_number(cell));
+        let has_words = |row: &usize| {
+            let has = |kind: fn(&str) -> bool| self.rows[*row].1.iter().any(|cell| kind(cell));
+            !has(is_number) && (!has(is_quantity) || has(|cell| headings::label(cell).is_some()))
+        };
         let titles = full.filter(has_words).unwrap_or(0);
         self.rows.drain(..titles);
     }
@@ -193,8 +134,14 @@ impl<'a> Sheet<'a> {
     fn has_headings(&self) -> bool {
         let is_heading = |(column, cell): (usize, &String)| {
             let below = self.cells(column).skip(1).filter(|cell| !is_gap(cell));
-            let mostly_numbers = 2 * below.clone().filter(|c| is_number(c)).count() > below.count();
-            let is_known = LABELS.contains(&&*cell.to_lowercase());
+            // `4 threads` is a heading above plain numbers, and a value above others like it.
+            let kind = if is_quantity(cell) {
+                is_number
+            } else {
+                is_quantity
+            };
+            let mostly_numbers = 2 * below.clone().filter(|c| kind(c)).count() > below.count();
+            let is_known = headings::label(cell).is_some();
             !is_gap(cell) && !is_number(cell) && (mostly_numbers || is_known)
         };
         let first = self.rows.first();
@@ -214,64 +161,39 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    fn find(&self, heading: &str) -> Option<usize> {
+    pub(super) fn find(&self, heading: &str) -> Option<usize> {
         let mut headings = self.headings.iter();
         headings.position(|h| h.eq_ignore_ascii_case(heading))
     }
 
-    fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
-        let rows = self.rows.iter();
-        rows.map(move |(_, cells)| cells.get(column).map_or("", String::as_str))
+    pub(super) fn len(&self) -> usize {
+        self.rows.len()
     }
 
-    /// A column `time` may hold when each run was, or how long it took.
-    fn is_label(&self, column: usize) -> bool {
-        let numbers = self
-            .cells(column)
-            .filter_map(|cell| number(cell, self.usual_mark));
-        let numbers: Vec<_> = numbers.collect();
-        !self.headings[column].eq_ignore_ascii_case("time") || numbers.is_sorted_by(|a, b| a < b)
+    pub(super) fn width(&self) -> usize {
+        self.rows.iter().map(|row| row.1.len()).max().unwrap_or(0)
     }
 
-    /// None for a column of text.
-    fn numbers(&self, column: usize, name: &str) -> Result<Option<Vec<f64>>, Error> {
+    pub(super) fn name(&self, column: usize) -> String {
+        let heading = self.headings.get(column).filter(|name| !name.is_empty());
+        heading.cloned().unwrap_or(format!("column {}", column + 1))
+    }
+
+    pub(super) fn line(&self, row: usize) -> usize {
+        self.rows[row].0
+    }
+
+    pub(super) fn cell(&self, row: usize, column: usize) -> &str {
+        self.rows[row].1.get(column).map_or("", String::as_str)
+    }
+
+    pub(super) fn cells(&self, column: usize) -> impl Iterator<Item = &str> + Clone {
+        (0..self.len()).map(move |row| self.cell(row, column))
+    }
+
+    /// Whether most of what the column holds are numbers.
+    pub(super) fn has_numbers(&self, column: usize) -> bool {
         let filled: Vec<_> = self.cells(column).filter(|cell| !is_gap(cell)).collect();
-        let mark = decimal_mark(&filled, self.usual_mark);
-        if 2 * filled.iter().filter_map(|cell| number(cell, mark)).count() <= filled.len() {
-            return Ok(None);
-        }
-        let value = |(cell, (line, _)): (&str, &(usize, _))| match number(cell, mark) {
-            Some(value) => Ok(value),
-            None if is_gap(cell) => Ok(f64::NAN),
-            None => Err(Error::at(
-                self.file,
-                *line,
-                format!("{name}: `{cell}` is not a number"),
-            )),
-        };
-        let values: Result<_, _> = self.cells(column).zip(&self.rows).map(value).collect();
-        values.map(Some)
-    }
-
-    /// Sorts the rows of `all` into a series for each combination of the `names` columns.
-    fn divide(&self, all: &Series, names: &[usize]) -> Vec<Series> {
-        let (mut series, mut places) = (Vec::new(), HashMap::new());
-        for (row, (_, cells)) in self.rows.iter().enumerate() {
-            let parts = names.iter().filter_map(|column| cells.get(*column));
-            let parts: Vec<_> = parts.map(String::as_str).collect();
-            let place = *places.entry(parts.clone()).or_insert(series.len());
-            if place == series.len() {
-                let parts: Vec<_> = parts.into_iter().filter(|p| !p.is_empty()).collect();
-                let (name, values, labels) = (parts.join("/"), Vec::new(), Vec::new());
-                series.push(Series {
-                    name,
-                    values,
-                    labels,
-                });
-            }
-            series[place].values.push(all.values[row]);
-            series[place].labels.extend(all.labels.get(row).cloned());
-        }
-        series
+        2 * count(&filled, decimal_mark(&filled, self.usual_mark)) > filled.len()
     }
 }

@@ -1,5 +1,6 @@
 //! Metric history, change points and comparisons, from real builds.
 
+mod changes;
 mod compare;
 mod files;
 mod history;
