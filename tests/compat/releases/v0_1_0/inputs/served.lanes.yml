@@ -1,0 +1,2 @@
+lanes: [{name: main}, {name: held, paused: true}]
+scaling: {provider: none}
