@@ -89,7 +89,7 @@ fn warnings(build: &BuildView) -> Option<String> {
     let all = build.tests.iter().flat_map(|test| {
         let name = format!("{} {}", test.of.label(), test_name(test));
         let warnings = test.warnings.iter();
-        warnings.map(move |text| one_line(&format!("warning: {name}: {text}")))
+        warnings.map(move |text| one_line(&format!("warning: {name}: {text}")).into_owned())
     });
     let mut lines: Vec<_> = all.collect();
     if let more @ 1.. = lines.len().saturating_sub(MOST_EXPLAINED) {

@@ -181,8 +181,8 @@ fn describe_notes(series: &[SeriesView]) -> Option<String> {
         }
     }
     let line = |(note, metrics): (&String, Vec<&String>)| match metrics[..] {
-        [only] => one_line(&format!("{only}: {note}")),
-        _ => one_line(&format!("in {} series: {note}", metrics.len())),
+        [only] => format!("{}: {}", one_line(only), one_line(note)),
+        _ => format!("in {} series: {}", metrics.len(), one_line(note)),
     };
     let lines: Vec<_> = notes.into_iter().map(line).collect();
     (!lines.is_empty()).then(|| lines.join("\n"))

@@ -9,6 +9,7 @@ mod intake;
 mod load;
 mod operating;
 mod pages;
+mod results;
 mod rig;
 mod scaling;
 mod servers;

@@ -124,8 +124,8 @@ impl Args {
             .with_file(file, &name)
             .judge(expected);
         let placed = |text: &str| match text.contains(&name) {
-            true => one_line(text),
-            false => one_line(&format!("{name}: {text}")),
+            true => one_line(text).into_owned(),
+            false => one_line(&format!("{name}: {text}")).into_owned(),
         };
         for warning in results.all_warnings() {
             note(format!("warning: {}", placed(&warning)));

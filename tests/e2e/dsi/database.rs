@@ -94,6 +94,25 @@ fn a_killed_mongod_a_core_file_and_a_fatal_line_each_fail_with_evidence() {
 }
 
 #[test]
+fn a_frozen_mongod_fails_its_test_and_the_next_gets_a_new_one() {
+    let Some(_) = installed("mongod") else { return };
+    let task = Task::new(&format!(
+        "{STANDALONE}test_control:
+  run:
+    - {{id: frozen, type: shell, host: mongod.0, cmd: 'kill -STOP $(cat data/dbs/mongod.lock)'}}
+    - {{id: next, type: shell, cmd: 'true'}}
+"
+    ));
+    let results = task.all(1);
+    assert_eq!(statuses(&results), ["failed", "passed"]);
+    assert_has(
+        results["tests"][0]["message"].as_str().unwrap(),
+        "did not answer",
+    );
+    assert_eq!(task.processes(), 0);
+}
+
+#[test]
 fn a_server_that_cannot_start_says_why_and_leaves_nothing() {
     let Some(_) = installed("mongod") else { return };
     let task = Task::new(&format!(

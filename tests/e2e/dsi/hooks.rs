@@ -111,6 +111,38 @@ run:
 }
 
 #[test]
+fn a_failed_during_test_hook_fails_its_test_and_one_never_due_is_warned_of() {
+    let task = Task::without_database(
+        "run:
+  - id: a
+    type: shell
+    during_test: [{at: 0, on_workload_client: {exec: touch tried; echo no such node; false}}]
+    cmd: until [ -e tried ]; do sleep 0.02; done
+  - {id: b, type: shell, cmd: 'true', during_test: [{at: 1h, on_workload_client: {exec: 'false'}}]}",
+    );
+    let results = task.all(1);
+    assert_eq!(statuses(&results), ["failed", "passed"]);
+    assert_has(
+        results["tests"][0]["message"].as_str().unwrap(),
+        "no such node",
+    );
+    assert_has(
+        results["tests"][1]["warnings"][0].as_str().unwrap(),
+        "was due",
+    );
+}
+
+#[test]
+fn a_test_of_any_format_is_read_before_its_secrets_are_masked() {
+    let task = Task::without_database(
+        "run: [{id: a, type: go, cmd: \"echo 'BenchmarkOpen 100 15432 ns/op'\"}]",
+    );
+    task.write("runtime_secret.yml", "port: 5432");
+    assert_eq!(metric(&task.all(0), 0, "BenchmarkOpen"), 15432.0);
+    assert_has(&task.read("reports/a/test_output.log"), "1REDACTED ns/op");
+}
+
+#[test]
 fn a_mistake_is_named_with_its_line_before_any_test_runs() {
     for (mistake, said) in [
         (

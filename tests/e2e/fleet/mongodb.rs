@@ -79,6 +79,33 @@ tasks:
 }
 
 #[test]
+fn a_plain_test_that_leaves_its_server_frozen_fails_alone() {
+    let Some(_) = installed("mongod") else { return };
+    let rig = Rig::new();
+    rig.write(
+        "b.yml",
+        r#"
+project: p
+tasks:
+  - name: t
+    infrastructure_provisioning: local-single
+    mongodb_setup: standalone
+    tests: [freeze, next]
+    cmd: |
+      [ "$PERFLANE_TEST" = next ] || kill -STOP $(find "$RIG/.perflane" -name mongod.lock -exec cat {} +)"#,
+    );
+
+    let build = rig.json(1, &["run", "b.yml"]);
+
+    assert_eq!(column(&build, "status"), ["failed", "passed"]);
+    assert_has(
+        build["tests"][0]["message"].as_str().unwrap(),
+        "did not answer",
+    );
+    assert_eq!(processes_in(&rig.path("")), 0);
+}
+
+#[test]
 fn two_workers_on_one_machine_do_not_collide_and_keep_their_secrets() {
     let Some(_) = installed("mongod") else { return };
     let rig = Rig::new();

@@ -128,7 +128,7 @@ async fn twenty_copies_make_one_build_and_a_forgery_makes_none() {
 async fn evergreen_objects_are_told_apart_by_their_bodies() {
     let rig = hooked(Rig::new(), BUILD);
     let dispatcher = rig.dispatcher(EVERYTHING, &[]);
-    let pull = json!({"head_hash": "head", "head_branch": "fix"});
+    let pull = json!({"head_hash": "head", "head_branch": "fix", "base_branch": "main"});
 
     for (mut body, expected) in [
         (
@@ -157,6 +157,12 @@ async fn evergreen_objects_are_told_apart_by_their_bodies() {
         let build = build_of(&rig, &delivery);
         let found = json!([status, build["revision"], build["branch"], build["kind"]]);
         assert_eq!(found, expected, "{body}");
+        let base = json!([build["base_revision"], build["base_branch"]]);
+        let is_patch = build["kind"] == "patch";
+        assert_eq!(
+            base,
+            json!([is_patch.then_some("base"), is_patch.then_some("main")])
+        );
     }
 }
 

@@ -1,10 +1,13 @@
 //! Metric history, change points and comparisons, from real builds.
 
+mod baseline;
 mod changes;
 mod compare;
+mod counting;
 mod files;
 mod history;
 mod metrics;
+mod upgrade;
 
 use serde_json::Value;
 

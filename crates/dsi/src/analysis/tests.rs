@@ -152,6 +152,46 @@ fn quarantined_checks_fail_nothing_and_append_keeps_earlier_results() {
 }
 
 #[test]
+fn a_check_with_nothing_to_read_says_so_and_fails() {
+    let checks = "checks: [ftdc, log, db_correctness, ycsb_throughput]";
+    let said: Vec<_> = failures(&work_dir(checks, &[]))
+        .into_iter()
+        .map(|(_, text)| text)
+        .collect();
+    let expected = [
+        "no samples",
+        "no mongod.log",
+        "no validation log",
+        "no output of YCSB",
+    ];
+    assert_eq!(said.len(), expected.len(), "{said:?}");
+    assert!(
+        said.iter()
+            .zip(expected)
+            .all(|(said, words)| said.contains(words)),
+        "{said:?}"
+    );
+
+    let garbled = work_dir(
+        "checks: [log]",
+        &[("reports/a/mongod.0/mongod.log", "not a log at all\n")],
+    );
+    assert!(failures(&garbled)[0].1.contains("no line in a log format"));
+}
+
+#[test]
+fn checks_of_servers_do_not_apply_to_a_run_that_started_none() {
+    let ran = (
+        "test_control.out.yml",
+        "out: {exit_codes: {a: {status: 0}, b: {status: 0}}}",
+    );
+    assert_eq!(
+        failures(&work_dir("checks: [log, db_correctness]", &[ran])),
+        []
+    );
+}
+
+#[test]
 fn a_misspelt_check_is_refused() {
     let error = run(&load(&work_dir("checks: [exit,\n fdtc]", &[])))
         .unwrap_err()

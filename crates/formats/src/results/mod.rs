@@ -10,6 +10,8 @@ mod judge;
 mod lines;
 mod micro;
 mod perf_entries;
+#[cfg(test)]
+mod properties;
 mod reader;
 mod server;
 mod shell;

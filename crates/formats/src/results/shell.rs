@@ -35,10 +35,8 @@ impl Parser for Shell {
                 }
                 found.add(label, value);
             }
-            None if before.is_empty() && after.starts_with(' ') => {
-                if after.contains(':') || has_digit() {
-                    found.unreadable(FORM, line);
-                }
+            None if line.starts_with(">>> ") && (after.contains(':') || has_digit()) => {
+                found.unreadable(FORM, line);
             }
             _ if after.contains(':') && has_digit() => {
                 let line = excerpt(line);
