@@ -1,5 +1,6 @@
 //! What a parser collects, within limits.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use indexmap::IndexMap;
@@ -115,7 +116,11 @@ pub struct Findings {
     /// The output or file in hand, and its line; 0 stands for the whole of it.
     pub(super) source: String,
     pub(super) line: usize,
+    /// Whether the line in hand is the last and has no line ending, so that it may be cut short.
+    pub(super) unterminated: bool,
     pub(super) metrics: IndexMap<(String, u32), Values>,
+    /// By metric: the package or class that it is from, or `None` once two have used its name.
+    pub(super) scopes: HashMap<(String, u32), Option<String>>,
     /// By kind of operation: how many were tried, and how many of those failed.
     pub(super) operations: IndexMap<String, (f64, f64)>,
     pub(super) empty_files: Vec<String>,
@@ -134,7 +139,9 @@ impl Findings {
             test: test.to_owned(),
             source: String::new(),
             line: 0,
+            unterminated: false,
             metrics: IndexMap::new(),
+            scopes: HashMap::new(),
             operations: IndexMap::new(),
             empty_files: Vec::new(),
             warnings: Messages::default(),

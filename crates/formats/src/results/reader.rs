@@ -46,7 +46,9 @@ impl Reader {
     }
 
     pub fn finish(mut self) -> Findings {
+        self.parsing.found.unterminated = true;
         self.lines.finish(|line| self.parsing.line(line));
+        self.parsing.found.unterminated = false;
         let Parsing {
             mut parser,
             json,
