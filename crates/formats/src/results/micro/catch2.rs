@@ -133,9 +133,9 @@ impl Console {
             return;
         };
         // At the very end of the output, `m` may be the start of `ms`.
-        let whole = !(found.unterminated && line.ends_with('m')) && !name.is_empty();
+        let cut = found.unterminated && line.ends_with('m');
         match number::parse(&mean[1]).and_then(|value| nanoseconds(value, &mean[2])) {
-            Some(time) if whole => {
+            Some(time) if !cut => {
                 rows.printed(Row::time(&name, time, "ns").scope(&self.scope), found)
             }
             _ => found.unreadable("a benchmark's name and mean", line),

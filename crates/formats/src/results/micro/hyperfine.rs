@@ -51,14 +51,14 @@ struct Entry {
 
 impl Parser for Hyperfine {
     fn line(&mut self, line: &str, found: &mut Findings) {
-        if let Some(title) = regex!(r"^\s*Benchmark #?([0-9]+): (.*)").captures(line) {
+        if let Some(title) = regex!(r"^\s*Benchmark\s#?([0-9]+):\s(.*)").captures(line) {
             self.stop_waiting(found);
             if &title[1] == "1" || self.names.0.len() == MAX_HELD {
                 self.names = Names::default();
             }
             self.command = self.names.next(&title[2]);
             self.waiting = true;
-        } else if line.contains("Time (mean ") || line.contains("Time (abs ") {
+        } else if regex!(r"Time\s\((?:mean|abs)\s").is_match(line) {
             match seconds(line).filter(|_| self.waiting) {
                 Some(mean) => self
                     .rows
@@ -117,6 +117,6 @@ impl Hyperfine {
 }
 
 fn seconds(line: &str) -> Option<f64> {
-    let (_, [value, unit]) = regex!(r"\):\s+(\S+) (\S+)\s").captures(line)?.extract();
+    let (_, [value, unit]) = regex!(r"\):\s+(\S+)\s(\S+)\s").captures(line)?.extract();
     unit::convert(number::parse(value)?, unit, "s")
 }

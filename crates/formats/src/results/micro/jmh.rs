@@ -190,7 +190,8 @@ impl Jmh {
             return;
         };
         let (run, text) = (&mut self.running, text.trim());
-        let first_word = text.split([' ', ',']).next().unwrap_or_default();
+        let mut words = text.split(|c: char| c.is_whitespace() || c == ',');
+        let first_word = words.next().unwrap_or_default();
         match key {
             "# Threads" => run.threads = first_word.parse().ok(),
             "# Benchmark mode" => {

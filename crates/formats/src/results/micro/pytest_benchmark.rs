@@ -13,6 +13,8 @@ pub(super) struct PytestBenchmark {
     rows: Rows,
     /// The group that the last title named, and a `/`.
     group: String,
+    /// Whether the last line was a title, which a header must follow.
+    after_title: bool,
     table: Option<Table>,
     /// A name that one table has twice, for tests in different files or classes.
     repeated: Option<String>,
@@ -50,20 +52,26 @@ struct Stats {
 impl Parser for PytestBenchmark {
     fn line(&mut self, line: &str, found: &mut Findings) {
         let summary = regex!(r"^=* ?(?:[0-9]+ \w+, )*[0-9]+ (?:failed|errors?)\b.* in [0-9.]+ ?s");
+        if line.trim().is_empty() {
+            return;
+        }
+        let after_title = std::mem::take(&mut self.after_title);
         if let Some(title) = regex!(r"^-* benchmark(?: '(.*)')?: [0-9]+ tests").captures(line) {
             self.check_table_ended(found);
             let group = title.get(1).map(|group| format!("{}/", group.as_str()));
             self.group = group.unwrap_or_default();
-        } else if let Some(header) = regex!(r"^Name \(time in (\S+)\)(.*)").captures(line) {
+            self.after_title = true;
+        } else if let Some(header) = regex!(r"^Name\s\(time\sin\s(\S+)\)(.*)").captures(line) {
             self.start_table(&header[1], &header[2]);
+        } else if after_title {
+            found.unreadable("a header that starts with `Name (time in`", line);
         } else if summary.is_match(line) {
             let summary = excerpt(line.trim_matches(['=', ' ']));
             found.failure(format!("pytest reported `{summary}`"));
         } else if is_rule(line, b'-') {
             self.table = self.table.take().filter(|table| !table.open);
             self.table.iter_mut().for_each(|table| table.open = true);
-        } else if self.table.is_some() && !line.trim().is_empty() && self.row(line, found).is_none()
-        {
+        } else if self.table.is_some() && self.row(line, found).is_none() {
             found.unreadable("a name and a number in each column", line);
         }
     }

@@ -64,6 +64,9 @@ impl Row {
     }
 
     pub(super) fn add_to(self, found: &mut Findings) {
+        if self.benchmark.is_empty() {
+            return found.unreadable("a name for the value", &self.value.to_string());
+        }
         let short = format!("{}{}", self.benchmark, self.suffix);
         let name = distinct_name(short, self.threads, &self.scope, found);
         let mut label = Label::new(name).threads(self.threads).unit(self.unit);

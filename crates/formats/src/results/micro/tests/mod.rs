@@ -110,3 +110,25 @@ fn a_form_that_is_not_read_gets_advice() {
         assert_objects(format, output, advice);
     }
 }
+
+#[test]
+fn no_break_spaces_in_a_heading_lose_nothing() {
+    for (format, file, heading) in [
+        ("jmh", "console.txt", "4 threads"),
+        ("pytest-benchmark", "table.txt", "Name (time in us)"),
+        ("hyperfine", "two.txt", "Time (mean"),
+    ] {
+        let output = sample(format, file);
+        let pasted = output.replace(heading, &heading.replace(' ', "\u{a0}"));
+        assert_eq!(clean(format, &pasted), clean(format, &output));
+    }
+}
+
+#[test]
+fn a_value_without_a_name_or_a_table_without_a_header_is_unreadable() {
+    assert_unreadable("bmf", r#"{"": {"latency": {"value": 1}}}"#);
+    assert_unreadable(
+        "pytest-benchmark",
+        "--- benchmark: 1 tests ---\nTest  Mean\ntest_a  1.5\n",
+    );
+}
