@@ -2,9 +2,9 @@
 
 use std::process::{Command, Stdio};
 
-use perflane_dispatcher::intake::{Submission, repository_name};
+use perflane_dispatcher::intake::{Overrides, Submission, repository_name};
 use perflane_fleet::build_file::BuildFile;
-use perflane_fleet::records::{Base, Kind};
+use perflane_fleet::records::{Base, Kind, Origin};
 
 use crate::console::note;
 
@@ -23,8 +23,7 @@ pub(crate) fn project() -> Option<String> {
 
 /// Fills in what neither the flags nor the build file say. Who names a revision, as CI does,
 /// is not asking about the checkout.
-pub(crate) fn describe(submission: &mut Submission, file: &BuildFile) {
-    let (given, written) = (&mut submission.origin, &file.origin);
+pub(crate) fn describe(given: &mut Overrides, written: &Origin) {
     if given.revision.is_some() || written.revision.is_some() {
         return;
     }
@@ -47,26 +46,20 @@ pub(crate) fn describe(submission: &mut Submission, file: &BuildFile) {
         Kind::Patch
     };
     fill(&mut given.kind, &written.kind, Some(kind));
-    let is_patch = given.kind.or(written.kind) == Some(Kind::Patch);
-    let base = &mut submission.base;
-    if is_patch && base.is_empty() && file.base.is_empty() {
-        let found = default_branch().and_then(|branch| merge_base("HEAD", &branch));
-        set_revision(base, found);
-    }
     if git(&["--no-optional-locks", "status", "--porcelain", "-uno"]).is_some() {
         note("the checkout has changes that its revision does not hold");
     }
 }
 
-/// Finds where a patch left the base branch that it names. A CI job's checkout may be too shallow
-/// to tell, which only costs the exact baseline.
+/// Finds where a patch left its base branch, or else the default branch. A CI job's checkout may be
+/// too shallow to tell, which only costs the exact baseline.
 pub(crate) fn find_base(submission: &mut Submission, file: &BuildFile) {
     let (given, base) = (&submission.origin, &mut submission.base);
     let is_patch = match given.kind.or(file.origin.kind) {
         Some(kind) => kind == Kind::Patch,
         None => !base.is_empty() || file.base.revision.is_some(),
     };
-    if !is_patch || !base.ancestors.is_empty() {
+    if !is_patch {
         return;
     }
     if let Some(revision) = base.revision.as_ref().or(file.base.revision.as_ref()) {
@@ -75,13 +68,18 @@ pub(crate) fn find_base(submission: &mut Submission, file: &BuildFile) {
             .unwrap_or_default();
         return;
     }
-    let Some(branch) = base.branch.clone().or(file.base.branch.clone()) else {
-        return;
-    };
     let tested = given
         .revision
         .as_deref()
         .or(file.origin.revision.as_deref());
+    let Some(branch) = base.branch.clone().or(file.base.branch.clone()) else {
+        set_revision(
+            base,
+            tested.and_then(|tested| merge_base(tested, &default_branch()?)),
+        );
+        base.guessed = base.revision.is_some();
+        return;
+    };
     let tested = tested.unwrap_or("HEAD");
     set_revision(base, merge_base(tested, &branch));
     if base.revision.is_none() {

@@ -98,11 +98,9 @@ impl BuildOptions {
             .as_deref()
             .map(|name| intake::short_branch(name).to_owned());
         submission.base.revision = options.base_revision;
-        let written = written(&submission)?;
-        if submission.origin.project.is_none() && written.origin.project.is_empty() {
+        if submission.origin.project.is_none() && written(&submission)?.origin.project.is_empty() {
             submission.origin.project = checkout::project();
         }
-        checkout::find_base(&mut submission, &written);
         if let Some(path) = &self.binary {
             std::fs::File::open(path).map_err(|cause| {
                 Failure::bad_input(format!("cannot read --binary {}: {cause}", path.display()))
@@ -149,6 +147,8 @@ async fn upload_binary(client: &Client, path: &Path) -> Result<Digest, Failure> 
 
 pub(crate) async fn submit(client: &Client, gathered: Gathered) -> Result<BuildView, Failure> {
     let mut submission = gathered.submission;
+    let file = written(&submission)?;
+    checkout::find_base(&mut submission, &file);
     if let Some(bundle) = &gathered.bundle {
         submission.files = Some(client.upload(bundle).await?);
     }

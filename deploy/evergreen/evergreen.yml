@@ -24,10 +24,10 @@ functions:
           if [ -z "$IS_PATCH" ]; then
             set -- --kind=mainline --branch="$BRANCH" --order="$ORDER"
           elif [ -n "$PR_BRANCH" ]; then
-            set -- --kind=patch --branch="$PR_BRANCH"
+            set -- --kind=patch --branch="$PR_BRANCH" --base-branch="$BRANCH" --base-revision="$REVISION"
           else
             # One author's patches may be unrelated, so none is to supersede another.
-            set -- --kind=patch --branch="patch/$VERSION"
+            set -- --kind=patch --branch="patch/$VERSION" --base-branch="$BRANCH" --base-revision="$REVISION"
           fi
           perflane submit perf/build.yml --revision="$REVISION" --author="$AUTHOR" "$@" \
             --binary=dist/widgetdb.tgz --report=perflane.json

@@ -6,7 +6,6 @@ use perflane_dispatcher::api::RetryRequest;
 use perflane_dispatcher::intake::Listing;
 use perflane_dispatcher::views::BuildView;
 use perflane_fleet::notify::{self, Channel};
-use perflane_fleet::records::Kind;
 use reqwest::Method;
 
 use crate::checkout;
@@ -70,12 +69,7 @@ pub(crate) async fn submit(args: SubmitArgs) -> Outcome {
     )?;
     let submission = &mut gathered.submission;
     let written = submitting::written(submission)?;
-    let was_patch = submission.origin.kind.or(written.origin.kind) == Some(Kind::Patch);
-    checkout::describe(submission, &written);
-    // Only now may it have become a patch, to which the file's `base_branch` applies.
-    if !was_patch && submission.base.is_empty() {
-        checkout::find_base(submission, &written);
-    }
+    checkout::describe(&mut submission.origin, &written.origin);
     for text in &args.notify {
         submission
             .notify

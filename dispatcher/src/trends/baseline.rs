@@ -1,6 +1,6 @@
 //! Which part of the history a build is compared with.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use futures::future::try_join_all;
 use perflane_fleet::records::{Base, Build, Kind};
@@ -11,7 +11,7 @@ use super::SERIES_AT_ONCE;
 use super::comparison::Against;
 use super::measured::BuildMetrics;
 use super::points::{Point, points};
-use super::revision::same_revision;
+use super::revision::{is_hash, same_revision};
 use crate::{Dispatcher, Error};
 
 /// A branch, up to a revision.
@@ -87,7 +87,7 @@ impl Project<'_> {
     pub(super) async fn mainline(&self, against: &Against) -> Result<Mainline, Error> {
         let (origin, base) = (&self.build.origin, &self.ours.detail.base);
         if origin.kind != Some(Kind::Patch) && against.base.is_none() && against.branch.is_none() {
-            return Ok(before(self.build));
+            return Ok(before(self.build, origin.branch.clone()));
         }
         let branches = self.branches(against)?;
         if let Some(revision) = &against.base {
@@ -96,54 +96,85 @@ impl Project<'_> {
                 found.ok_or_else(|| Error::not_found("measured revision", revision))?;
             return Ok(at(place));
         }
-        // A checkout that only guessed its base may itself be at a measured commit of its branch.
-        if let (Some(own), Some(_), None, None) = (
-            &origin.revision,
-            &origin.branch,
-            &base.branch,
-            &against.branch,
-        ) && !base.ancestors.is_empty()
-            && let Some((_, place)) = self
-                .first_measured(std::slice::from_ref(&origin.branch), &[own])
-                .await?
+        if base.guessed
+            && against.branch.is_none()
+            && let Some(place) = self.own_commit().await?
         {
             return Ok(at(place));
         }
         let wanted = base.revision.as_ref().or(origin.revision.as_ref());
         let revisions: Vec<_> = wanted.into_iter().chain(&base.ancestors).collect();
-        let likeliest = branches.first().cloned().unwrap_or(base.branch.clone());
-        Ok(
-            match (self.first_measured(&branches, &revisions).await?, wanted) {
-                (Some((0, place)), _) => at(place),
-                (Some((distance, place)), _) => {
-                    let mut mainline = at(place);
-                    mainline.name +=
-                        &format!(", {distance} commit(s) before the base {}", revisions[0]);
-                    mainline
-                }
-                (None, Some(wanted)) if base.revision.is_some() && against.branch.is_none() => {
-                    let name =
-                        |line: &str| format!("{line}, which has no results at the base {wanted}");
-                    Mainline::new(likeliest, Extent::Nothing, name)
-                }
-                (None, Some(wanted)) => {
-                    let name = |line: &str| {
-                        format!("the latest of {line}, which has no results at {wanted}")
-                    };
-                    Mainline::new(likeliest, Extent::All, name)
-                }
-                (None, None) => Mainline::new(likeliest, Extent::All, |line| {
-                    format!("the latest of {line}")
-                }),
-            },
-        )
+        if let Some((distance, place)) = self.first_measured(&branches, &revisions).await? {
+            let mut mainline = at(place);
+            if distance > 0 {
+                mainline.name +=
+                    &format!(", {distance} commit(s) before the base {}", revisions[0]);
+            }
+            return Ok(mainline);
+        }
+        let branch = branches.first().cloned().unwrap_or(base.branch.clone());
+        self.unmeasured(branch, wanted, against).await
+    }
+
+    /// A patch whose base was guessed may be made on a measured commit of another line, such as a
+    /// release branch. A commit of the default branch counts only on the patch's own branch.
+    async fn own_commit(&self) -> Result<Option<Place>, Error> {
+        let (origin, base) = (&self.build.origin, &self.ours.detail.base);
+        let (Some(own), Some(fork)) = (&origin.revision, &base.revision) else {
+            return Ok(None);
+        };
+        let mut branches = ranked(self.all_branches(), &origin.branch);
+        if same_revision(own, fork) {
+            branches.retain(|branch| branch.is_some() && *branch == origin.branch);
+        }
+        Ok(self
+            .first_measured(&branches, &[own])
+            .await?
+            .map(|(_, place)| place))
+    }
+
+    /// The baseline when `branch` has no results at `wanted`, nor at any commit known to be before it.
+    async fn unmeasured(
+        &self,
+        branch: Option<String>,
+        wanted: Option<&String>,
+        against: &Against,
+    ) -> Result<Mainline, Error> {
+        let (origin, base) = (&self.build.origin, &self.ours.detail.base);
+        let Some(wanted) = wanted else {
+            return Ok(Mainline::new(branch, Extent::All, |line| {
+                format!("the latest of {line}")
+            }));
+        };
+        // A guess from git says nothing about a history that names no commits.
+        let is_known = match base.guessed {
+            true => self
+                .places(&branch)
+                .await?
+                .iter()
+                .any(|place| is_hash(&place.revision)),
+            false => base.revision.is_some(),
+        };
+        Ok(if is_known && against.branch.is_none() {
+            let name = |line: &str| format!("{line}, which has no results at the base {wanted}");
+            Mainline::new(branch, Extent::Nothing, name)
+        } else if origin.order.is_some() && against.branch.is_none() {
+            before(self.build, branch)
+        } else {
+            let name =
+                |line: &str| format!("the latest of {line}, which has no results at {wanted}");
+            Mainline::new(branch, Extent::All, name)
+        })
+    }
+
+    fn all_branches(&self) -> Vec<Option<String>> {
+        let branches: BTreeSet<_> = self.series.iter().map(|name| &name.branch).collect();
+        branches.into_iter().cloned().collect()
     }
 
     /// The branches that may be mainline, the likeliest first.
     fn branches(&self, against: &Against) -> Result<Vec<Option<String>>, Error> {
-        let mut branches: Vec<_> = self.series.iter().map(|name| name.branch.clone()).collect();
-        branches.sort();
-        branches.dedup();
+        let branches = self.all_branches();
         match &against.branch {
             Some(branch) if !branches.contains(&against.branch) => {
                 Err(Error::not_found("measured branch", branch))
@@ -250,8 +281,8 @@ fn at(place: Place) -> Mainline {
     })
 }
 
-fn before(build: &Build) -> Mainline {
-    let (origin, branch) = (&build.origin, build.origin.branch.clone());
+fn before(build: &Build, branch: Option<String>) -> Mainline {
+    let origin = &build.origin;
     let revision = origin.revision.clone().unwrap_or(build.id.to_string());
     let end = Place {
         revision: revision.clone(),
@@ -266,8 +297,8 @@ fn before(build: &Build) -> Mainline {
     })
 }
 
-/// A patch that names its base branch is compared with no other named branch. One that found its
-/// base in a checkout forked from the default branch, so a release branch will not do for it.
+/// A patch that names its base branch is compared with no other named branch. One whose base
+/// was guessed forked from the default branch, so a release branch will not do for it.
 fn candidates(
     branches: Vec<Option<String>>,
     own: &Option<String>,
@@ -277,7 +308,7 @@ fn candidates(
     if base.branch.is_some() {
         branches.retain(|branch| *branch == base.branch || branch.is_none());
         branches.truncate(1);
-    } else if !base.ancestors.is_empty() {
+    } else if base.guessed {
         branches.retain(|branch| !branch.as_deref().is_some_and(is_release));
     }
     branches

@@ -90,7 +90,11 @@ fn a_patch_meets_mainline_at_its_merge_base_or_the_nearest_commit_before_it() {
         git(&rig, &format!("checkout -q -b try{fork} {}", commits[fork]));
         let tested = commit(&rig, "try");
         let revision = format!("--revision={tested}");
-        for flags in [&[][..], &["--base-branch=origin/main", &revision]] {
+        for flags in [
+            &[][..],
+            &["--kind=patch", &revision],
+            &["--base-branch=origin/main", &revision],
+        ] {
             let expected = (
                 vec!["unchanged".into()],
                 format!("main at {}{said}", &commits[7][..9]),

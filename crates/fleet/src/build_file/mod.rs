@@ -84,7 +84,7 @@ impl BuildFile {
             base: Base {
                 revision: written.base_revision,
                 branch: written.base_branch,
-                ancestors: Vec::new(),
+                ..Base::default()
             },
             lane: written.lane,
             notify: written.notify,

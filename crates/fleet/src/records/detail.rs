@@ -58,6 +58,8 @@ pub struct Base {
     pub branch: Option<String>,
     /// The first parents of `revision`, newest first. The nearest that has results stands in for it.
     pub ancestors: Vec<String>,
+    /// Nobody named a base, so `revision` is where the patch left the checkout's default branch.
+    pub guessed: bool,
 }
 
 impl Base {

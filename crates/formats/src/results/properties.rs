@@ -26,6 +26,7 @@ static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(|| {
     for format in formats() {
         let folder = match format.name() {
             "mongoshell" => "shell",
+            "load" => "ycsb",
             name => name,
         };
         let files = std::fs::read_dir(samples_dir().join(folder));
