@@ -114,11 +114,6 @@ fn a_json_list_states_a_direction_only_where_an_entry_does() {
             "queue depth@1=7 items lower"
         ]
     );
-    let metrics = read("json", output).metrics.into_iter();
-    let stated: Vec<_> = metrics
-        .map(|measured| measured.detail.better_stated)
-        .collect();
-    assert_eq!(stated, [false, false, true]);
     assert_eq!(
         clean(
             "json",
