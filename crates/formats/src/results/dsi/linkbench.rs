@@ -38,7 +38,9 @@ impl Parser for Linkbench {
             });
         } else if let Some(columns) = &self.columns
             && cells.len() > 1
-            && cells.get(columns.op).is_some_and(|op| is_operation(op))
+            && cells.iter().any(|cell| !cell.is_empty())
+            && (cells.len() == columns.count
+                || cells.get(columns.op).is_some_and(|op| is_operation(op)))
             && columns.add_row(&cells, found).is_none()
         {
             found.unreadable("a row of numbers that matches the header", line);
@@ -53,13 +55,16 @@ impl Parser for Linkbench {
 }
 
 fn is_operation(cell: &str) -> bool {
-    cell.starts_with(char::is_alphabetic) && cell.chars().all(|c| c.is_alphanumeric() || c == '_')
+    cell.starts_with(|c: char| c.is_ascii_uppercase())
+        && cell
+            .chars()
+            .all(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'))
 }
 
 impl Columns {
     fn add_row(&self, cells: &[&str], found: &mut Findings) -> Option<()> {
         // A decimal comma makes more cells, and would shift the columns.
-        if cells.len() != self.count {
+        if cells.len() != self.count || !is_operation(cells[self.op]) {
             return None;
         }
         let (op, mean) = (cells[self.op], number::parse(cells[self.mean])?);
@@ -103,9 +108,12 @@ mod tests {
 
     #[test]
     fn a_row_that_gives_no_metric_is_reported() {
-        let results = read("linkbench", "op,mean,threads\nA,4,5,2\nB,4\nC,0,2\nD,1,2\n");
+        let results = read(
+            "linkbench",
+            "op,mean,threads\nA,4,5,2\nB,4\nC,0,2\nD,1,2\nTotal,9,8\n",
+        );
         assert_eq!(brief(&results), ["D@2=1000 ops/s higher"]);
-        assert_eq!((results.unreadable.len(), results.warnings.len()), (2, 1));
+        assert_eq!((results.unreadable.len(), results.warnings.len()), (3, 1));
     }
 
     #[test]

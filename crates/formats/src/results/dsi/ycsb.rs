@@ -273,6 +273,18 @@ mod tests {
     }
 
     #[test]
+    fn the_failures_and_phases_of_perflane_load_are_read() {
+        let failures = read("load", sample("load", "not-found.txt")).failures;
+        assert!(failures[0].starts_with("470 of 1000 READ operations failed"));
+        let results = read("load", sample("load", "load-then-run.txt"));
+        assert_eq!(results.objection(), None);
+        let rates = brief(&results)
+            .into_iter()
+            .filter(|m| m.contains("ops_per_sec@2="));
+        assert_eq!(rates.count(), 2);
+    }
+
+    #[test]
     fn a_damaged_number_is_quoted() {
         let results = read("ycsb", report(5) + "[READ], AverageLatency(us), 4x\n");
         assert!(results.unreadable[0].ends_with("`[READ], AverageLatency(us), 4x`"));

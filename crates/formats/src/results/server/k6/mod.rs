@@ -120,24 +120,35 @@ impl Entry {
                 _ if total > 0.0 => found.add(Label::new(name).unit("%"), 100.0 * hits / total),
                 _ => {}
             },
-            // A trend without samples is all zeros.
-            Kind::Trend { statistics, .. } if statistics.iter().all(|(_, v)| *v == 0.0) => {}
             Kind::Trend {
                 is_time,
                 statistics,
-            } => {
-                let unit = if is_time { "ms" } else { "" };
-                for (key, value) in statistics {
-                    let percent = key.strip_prefix("p(").and_then(|key| key.strip_suffix(')'));
-                    let statistic = match (&*key, percent) {
-                        ("avg", _) => "avg".to_owned(),
-                        ("med", _) | (_, Some("50")) => "p50".to_owned(),
-                        (_, Some(percent)) => format!("p{percent}"),
-                        _ => continue,
-                    };
-                    found.add(latency(format!("{name}_{statistic}"), unit), value);
-                }
-            }
+            } => add_trend(name, is_time, &statistics, found),
         }
+    }
+}
+
+fn add_trend(name: &str, is_time: bool, statistics: &[(String, f64)], found: &mut Findings) {
+    // A trend without samples is all zeros.
+    if statistics.iter().all(|(_, value)| *value == 0.0) {
+        return;
+    }
+    if is_time && statistics.contains(&("avg".to_owned(), 0.0)) {
+        let name = excerpt(name);
+        return found.warn(format!(
+            "left out `{name}`, which `--summary-time-unit` rounds to 0"
+        ));
+    }
+    let has_median = statistics.iter().any(|(key, _)| key == "med");
+    for (key, value) in statistics {
+        let percent = key.strip_prefix("p(").and_then(|key| key.strip_suffix(')'));
+        let statistic = match (key.as_str(), percent) {
+            ("avg", _) => "avg".to_owned(),
+            ("med", _) => "p50".to_owned(),
+            (_, Some(percent)) if percent != "50" || !has_median => format!("p{percent}"),
+            _ => continue,
+        };
+        let unit = if is_time { "ms" } else { "" };
+        found.add(latency(format!("{name}_{statistic}"), unit), *value);
     }
 }

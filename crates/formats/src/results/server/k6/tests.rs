@@ -95,3 +95,11 @@ fn single_points_are_refused_with_the_flag_to_use() {
     let point = r#"{"metric":"http_reqs","type":"Point","data":{"value":1}}"#;
     assert!(read("k6", point).problems[0].contains("--summary-export"));
 }
+
+#[test]
+fn a_time_that_is_rounded_to_zero_is_left_out() {
+    let results = read("k6", "a...: avg=0.00s max=0.01s\nb...: med=2s p(50)=2s\n");
+    assert_eq!(brief(&results), ["b_p50@1=2000 ms lower"]);
+    assert!(results.metrics[0].detail.samples.is_empty());
+    assert!(results.warnings[0].contains("--summary-time-unit"));
+}
