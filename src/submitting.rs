@@ -16,6 +16,7 @@ use crate::checkout;
 use crate::client::Client;
 use crate::console::note;
 use crate::failure::Failure;
+use crate::settings::given;
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "The build")]
@@ -93,11 +94,10 @@ impl BuildOptions {
             kind: options.kind,
             tag: options.tag,
         };
-        submission.base.branch = options
-            .base_branch
-            .as_deref()
-            .map(|name| intake::short_branch(name).to_owned());
-        submission.base.revision = options.base_revision;
+        // A CI job passes a variable that its system may not have set.
+        let branch = given(&options.base_branch).map(intake::short_branch);
+        submission.base.branch = branch.map(str::to_owned);
+        submission.base.revision = given(&options.base_revision).map(str::to_owned);
         if submission.origin.project.is_none() && written(&submission)?.origin.project.is_empty() {
             submission.origin.project = checkout::project();
         }

@@ -66,7 +66,7 @@ impl JsonBlocks {
     }
 
     fn parse(&self, parser: &mut dyn Parser, found: &mut Findings) {
-        let text = null_for_nan(&self.block);
+        let text = null_for_nan(self.block.trim_end());
         let mut documents = serde_json::Deserializer::from_str(&text).into_iter::<IgnoredAny>();
         let mut start = 0;
         found.line = self.first_line;

@@ -12,8 +12,18 @@ use super::testing::{read, samples_dir};
 use super::{Expectations, Findings, Format, Reader, formats};
 use crate::metric::number;
 
-/// The metrics that are worked out from several numbers, by format and part of the name.
-const DERIVED: [(&str, &str); 0] = [];
+/// The metrics that are sums, products or ratios of printed numbers, by format and part of the
+/// name. The tests of their parsers check the arithmetic.
+const DERIVED: [(&str, &str); 7] = [
+    ("fio", "fio_mixed_"),
+    ("tpcc", "ops_per_sec"),
+    ("linkbench", "GET_"),
+    ("linkbench", "ADD_"),
+    ("sysbench", "latency_avg_ms"),
+    ("sysbench", "events_per_sec"),
+    // BenchmarkDotNet prints `-` for no allocation.
+    ("benchmarkdotnet", "allocated"),
+];
 
 #[derive(Clone, Debug)]
 struct Sample {
@@ -147,7 +157,10 @@ fn numbers_in(bytes: &[u8]) -> Vec<f64> {
 fn is_held(value: f64, numbers: &[f64]) -> bool {
     let decimal = (-4..=4).map(|power| 1000_f64.powi(power));
     let binary = (-4..=4).map(|power| 1024_f64.powi(power));
-    let factors: Vec<_> = decimal.chain(binary).chain([60.0, 60e3, 60e9]).collect();
+    let factors: Vec<_> = decimal
+        .chain(binary)
+        .chain([100.0, 60.0, 60e3, 60e9])
+        .collect();
     let is_it = |scaled: f64| (scaled - value.abs()).abs() <= 1e-12 * value.abs();
     numbers
         .iter()

@@ -72,7 +72,13 @@ impl RedisBenchmark {
         if let Some(names) = row.strip_prefix("test\",\"") {
             let names = names.split("\",\"");
             let names = names.map(|name| name.trim_end_matches("_latency_ms").to_owned());
-            self.csv_columns = Some(names.collect());
+            let names: Vec<_> = names.collect();
+            let is_known =
+                |name: &str| LATENCIES.contains(&name) || matches!(name, "rps" | "min" | "max");
+            for name in names.iter().filter(|name| !is_known(name)) {
+                found.warn(format!("the column `{}` is not read", excerpt(name)));
+            }
+            self.csv_columns = Some(names);
             return Some(());
         }
         // Before release 6.2 there is no header, and only the rate.
@@ -82,6 +88,10 @@ impl RedisBenchmark {
         let title = cells.pop()?;
         if self.csv_columns.is_none() && title.contains("\",\"") {
             return None;
+        }
+        if title.eq_ignore_ascii_case("total") {
+            found.warn("left out a row of totals");
+            return Some(());
         }
         cells.reverse();
         self.clients = None;
@@ -143,6 +153,14 @@ mod tests {
             ]
         );
         assert_eq!(metrics.len(), 10);
+    }
+
+    #[test]
+    fn an_edited_csv_is_warned_of() {
+        let csv = "\"test\",\"rps\",\"mean\"\n\"SET\",\"10\",\"1\"\n\"Total\",\"10\",\"1\"\n";
+        let results = read("redis-benchmark", csv);
+        assert_eq!(brief(&results), ["SET/ops_per_sec@1=10 ops/s higher"]);
+        assert_eq!(results.warnings.len(), 2);
     }
 
     #[test]
