@@ -8,22 +8,26 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use regex::Regex;
 
+use super::findings::Label;
 use super::testing::{read, samples_dir};
 use super::{Expectations, Findings, Format, Reader, formats};
 use crate::metric::number;
 
-/// The metrics that are sums, products or ratios of printed numbers, by format and part of the
-/// name. The tests of their parsers check the arithmetic.
-const DERIVED: [(&str, &str); 7] = [
-    ("fio", "fio_mixed_"),
-    ("tpcc", "ops_per_sec"),
-    ("linkbench", "GET_"),
-    ("linkbench", "ADD_"),
-    ("sysbench", "latency_avg_ms"),
-    ("sysbench", "events_per_sec"),
-    // BenchmarkDotNet prints `-` for no allocation.
-    ("benchmarkdotnet", "allocated"),
-];
+/// Whether a metric is a sum, product or ratio of printed numbers. The tests of its parser check
+/// the arithmetic.
+fn is_derived(format: Format, label: &Label) -> bool {
+    let (name, unit) = (label.metric.as_str(), label.unit.as_deref());
+    match format.name() {
+        "fio" => name.contains("fio_mixed_"),
+        "k6" => unit == Some("%"),
+        "tpcc" => name.contains("ops_per_sec"),
+        "linkbench" => unit == Some("ops/s"),
+        "sysbench" => name.contains("latency_avg_ms") || name.contains("events_per_sec"),
+        // BenchmarkDotNet prints `-` for no allocation.
+        "benchmarkdotnet" => name.contains("allocated"),
+        _ => false,
+    }
+}
 
 #[derive(Clone, Debug)]
 struct Sample {
@@ -139,8 +143,9 @@ fn numbers_in(bytes: &[u8]) -> Vec<f64> {
     let shown = anstream::adapter::strip_str(&text).to_string();
     let mut numbers = Vec::new();
     for found in NUMBER.find_iter(&text).chain(NUMBER.find_iter(&shown)) {
-        let token = found.as_str().trim_matches(',');
-        let pieces = token.split(',').chain([token, token.trim_matches('.')]);
+        let token = found.as_str().trim_end_matches(',');
+        let trimmed = [token, token.trim_matches(','), token.trim_matches('.')];
+        let pieces = token.split(',').chain(trimmed);
         for piece in pieces {
             numbers.extend(
                 number::parse(piece)
@@ -157,10 +162,7 @@ fn numbers_in(bytes: &[u8]) -> Vec<f64> {
 fn is_held(value: f64, numbers: &[f64]) -> bool {
     let decimal = (-4..=4).map(|power| 1000_f64.powi(power));
     let binary = (-4..=4).map(|power| 1024_f64.powi(power));
-    let factors: Vec<_> = decimal
-        .chain(binary)
-        .chain([100.0, 60.0, 60e3, 60e9])
-        .collect();
+    let factors: Vec<_> = decimal.chain(binary).chain([60.0, 60e3, 60e9]).collect();
     let is_it = |scaled: f64| (scaled - value.abs()).abs() <= 1e-12 * value.abs();
     numbers
         .iter()
@@ -173,10 +175,7 @@ fn invented(format: Format, bytes: &[u8]) -> Vec<String> {
     let mut invented = Vec::new();
     for values in findings(format, [bytes]).metrics.into_values() {
         let name = &values.label.metric;
-        if !DERIVED
-            .iter()
-            .any(|(of, part)| *of == format.name() && name.contains(part))
-        {
+        if !is_derived(format, &values.label) {
             let all = values.kept.iter().filter_map(|number| number.as_f64());
             let lacking = all.filter(|value| !is_held(*value, &numbers));
             invented.extend(lacking.map(|value| format!("{format} {name}={value}")));

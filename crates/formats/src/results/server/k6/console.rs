@@ -80,14 +80,13 @@ impl Console {
 fn kind(values: &str) -> Option<Kind> {
     let words: Vec<_> = values.split_whitespace().collect();
     Some(match words[..] {
-        [_, hits, "out", "of", total] => Kind::Rate {
-            hits: number::parse(hits)?,
-            total: number::parse(total)?,
-        },
-        [_, "✓", hits, "✗", misses] => Kind::Rate {
-            hits: number::parse(hits)?,
-            total: number::parse(hits)? + number::parse(misses)?,
-        },
+        [share, hits, "out", "of", total] => {
+            rate(share, number::parse(hits)?, number::parse(total)?)?
+        }
+        [share, "✓", hits, "✗", misses] => {
+            let hits = number::parse(hits)?;
+            rate(share, hits, hits + number::parse(misses)?)?
+        }
         [count, rate] if rate.ends_with("/s") => Kind::Counter {
             count: number::parse(count)?,
             per_second: number::parse(rate.strip_suffix("/s")?)?,
@@ -115,6 +114,14 @@ fn kind(values: &str) -> Option<Kind> {
             }
         }
     })
+}
+
+/// Counts that do not give the printed percentage have lost digits, as in a line that was cut.
+fn rate(share: &str, hits: f64, total: f64) -> Option<Kind> {
+    const PRINTED_TO: f64 = 0.011;
+    let percent = number::parse(share.strip_suffix('%')?)?;
+    let agrees = total == 0.0 || (100.0 * hits / total - percent).abs() <= PRINTED_TO;
+    agrees.then_some(Kind::Rate { hits, total })
 }
 
 /// A duration as Go prints it, such as `322.11µs` or `1m2s`.

@@ -103,3 +103,9 @@ fn a_time_that_is_rounded_to_zero_is_left_out() {
     assert!(results.metrics[0].detail.samples.is_empty());
     assert!(results.warnings[0].contains("--summary-time-unit"));
 }
+
+#[test]
+fn a_rate_whose_counts_are_cut_is_unreadable() {
+    let results = read("k6", "cache_hits.....: 49.99% 2632 out of 5");
+    assert_eq!((results.metrics.len(), results.unreadable.len()), (0, 1));
+}
