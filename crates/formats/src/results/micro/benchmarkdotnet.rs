@@ -221,10 +221,8 @@ fn quantity<'a>(cell: &'a str, header_unit: &'a str) -> Option<(f64, &'a str)> {
         .into_iter()
         .find(|unit| !unit.is_empty())?;
     // Some cultures group thousands with a space.
-    Some((
-        number::parse(&digits.replace(char::is_whitespace, ""))?,
-        unit,
-    ))
+    let joined = regex!(r"\s(\d{3})\b").replace_all(digits, "$1");
+    Some((number::parse(&joined)?, unit))
 }
 
 /// A title with spaces is in quotes. `?` stands for null, and for a parameter of another method.

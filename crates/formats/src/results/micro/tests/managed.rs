@@ -101,7 +101,7 @@ fn benchmarkdotnet_numbers_are_read_right_or_refused() {
     for cell in ["1.520,5 ns |", "1\u{a0}520,5 ns |", "1,5205 us |"] {
         assert_eq!(clean(DOTNET, &table(cell)), ["Run@1=1520.5 ns lower"]);
     }
-    for cell in ["1,520 us |", "1.5 m", "15 |"] {
+    for cell in ["1,520 us |", "1.5 m", "15 |", "10 2.5 us |"] {
         assert_unreadable(DOTNET, &table(cell));
     }
     assert_objects(DOTNET, &table("NA |"), "`Run` failed");
