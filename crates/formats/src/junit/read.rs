@@ -111,7 +111,7 @@ struct Suite {
     name: String,
     /// Whether its attributes count a failure or an error.
     counts_failures: bool,
-    cases_before: usize,
+    faults_before: usize,
 }
 
 #[derive(Default)]
@@ -123,6 +123,8 @@ struct State {
     cases: Vec<Case>,
     is_junit: bool,
     ambiguous_time: Option<String>,
+    /// The failures seen so far. Surefire's suites also count those of tests that passed when run again.
+    faults: usize,
 }
 
 impl State {
@@ -135,6 +137,7 @@ impl State {
         let name = tag.local_name();
         let name: &str = name.as_ref();
         self.is_junit |= matches!(name, "testsuites" | "testsuite" | "testcase");
+        self.faults += usize::from(matches!(name, "flakyFailure" | "flakyError"));
         let element = match (name, self.open.last(), &mut self.case) {
             ("testsuites", _, None) => Open::Root,
             ("testsuite", _, None) => {
@@ -144,7 +147,7 @@ impl State {
                 Open::Suite(Suite {
                     name,
                     counts_failures: count("failures").max(count("errors")) > Some(0),
-                    cases_before: self.cases.len(),
+                    faults_before: self.faults,
                 })
             }
             ("testcase", _, None) => {
@@ -207,9 +210,10 @@ impl State {
         let element = self.open.pop();
         if let Some(Open::Suite(suite)) = &element
             && suite.counts_failures
-            && suite.cases_before == self.cases.len()
+            && suite.faults_before == self.faults
         {
-            let message = "the suite counts a failure and reports no test".to_owned();
+            let message = "the suite counts a failure that none of its tests has".to_owned();
+            self.faults += 1;
             self.cases.push(suite_failure(suite.name.clone(), message));
         }
         let (Some(element), Some(case)) = (element, &mut self.case) else {
@@ -226,6 +230,7 @@ impl State {
             if case.message.is_empty() {
                 case.message = case.details.lines().next().unwrap_or_default().to_owned();
             }
+            self.faults += usize::from(matches!(case.status, Status::Failed | Status::Error));
             self.cases.extend(self.case.take());
         }
     }

@@ -206,7 +206,15 @@ fn a_failure_that_no_listed_test_holds_is_found() {
         ("<error>no runner</error>", &["no runner"]),
         (
             "<testsuite name='B' errors='1'/>",
-            &["the suite counts a failure and reports no test"],
+            &["the suite counts a failure that none of its tests has"],
+        ),
+        (
+            "<testsuite errors='1'><testcase name='b'/></testsuite>",
+            &["the suite counts a failure that none of its tests has"],
+        ),
+        (
+            "<testsuite failures='1'><testcase name='b'><flakyFailure/></testcase></testsuite>",
+            &[],
         ),
         ("<testsuite name='B' errors='0'/><testcase name='b'/>", &[]),
         ("<testcase name='a/part'><failure/></testcase>", &[]),
