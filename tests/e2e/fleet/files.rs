@@ -72,4 +72,8 @@ fn what_git_ignores_is_left_out_unless_it_is_named() {
     ] {
         assert_eq!(shipped(&rig, files), expected, "{files}");
     }
+    for rules in ["*\n!*/\n!new\n", "*.o\nperf*\n"] {
+        rig.write("repo/.gitignore", rules);
+        assert_eq!(shipped(&rig, "[s]"), "s/kept.o s/new", "{rules}");
+    }
 }

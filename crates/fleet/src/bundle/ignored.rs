@@ -1,30 +1,43 @@
 //! What git ignores. Git is asked, as only it knows which files are tracked despite a pattern.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// A name that only a pattern for all of a directory's contents matches.
-const ANY_FILE: &str = "perflane-any-file";
+/// What people commit to keep a directory whose contents are ignored.
+const PLACEHOLDERS: [&[u8]; 3] = [b".gitignore", b".gitkeep", b".keep"];
 
 /// The ignored files and directories below `directory`. There are none outside a checkout or
 /// without git, and none in a directory that is ignored as a whole: who names that one wants it.
 pub(super) fn below(directory: &Path) -> Vec<PathBuf> {
     let is_checkout = directory.join(".git").exists();
-    if !is_checkout && git(directory, &["check-ignore", "--quiet", ANY_FILE]).is_some() {
+    if !is_checkout && is_all_ignored(directory) {
         return Vec::new();
     }
-    let ignored = ["--others", "--ignored", "--exclude-standard", "--directory"];
-    let listed = git(directory, &[&["ls-files", "-z"], &ignored[..]].concat());
-    let listed = listed.unwrap_or_default();
-    let names = listed.split(|byte| *byte == 0).filter(|n| !n.is_empty());
-    let paths = names.map(|name| directory.join(OsStr::from_bytes(name)));
+    let names = list(directory, &["--others", "--ignored", "--directory"]).into_iter();
+    let paths = names.map(|name| directory.join(OsStr::from_bytes(&name)));
     let paths: Vec<_> = paths.collect();
     match paths.iter().any(|path| path == directory) {
         true => Vec::new(),
         false => paths,
     }
+}
+
+/// A file that was added despite a pattern says nothing against it.
+fn is_all_ignored(directory: &Path) -> bool {
+    let forced = list(directory, &["--cached", "--ignored"]);
+    let forced: HashSet<_> = forced.into_iter().collect();
+    let mut kept = list(directory, &["--cached", "--others"]).into_iter();
+    kept.all(|name| forced.contains(&name) || PLACEHOLDERS.contains(&&name[..]))
+}
+
+fn list(directory: &Path, flags: &[&str]) -> Vec<Vec<u8>> {
+    let command = ["ls-files", "-z", "--exclude-standard"];
+    let listed = git(directory, &[&command[..], flags].concat()).unwrap_or_default();
+    let names = listed.split(|byte| *byte == 0).filter(|n| !n.is_empty());
+    names.map(<[u8]>::to_vec).collect()
 }
 
 /// What git printed, if it succeeded.
