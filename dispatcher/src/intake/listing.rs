@@ -75,6 +75,7 @@ mod tests {
             "broken | cat; echo b | cat",
             "broken | grep z\necho b",
             "(broken | cat)",
+            "IFS=$'\\n'; broken | cat",
             "{ broken | cat; } | sort",
             "echo $(broken | cat)",
             "for step in broken true; do $step | cat; done",

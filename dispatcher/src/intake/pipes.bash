@@ -8,13 +8,14 @@ set -T --
 
 # The last argument keeps `$_` as the command left it.
 perflane_note() {
-    if [[ $1 == *' '* ]]; then
-        echo "$1" >>"$perflane_pipes"
+    local IFS=' '
+    if (($# > 2)); then
+        echo "${*:1:$#-1}" >>"$perflane_pipes"
     fi
     # A subshell does not inherit the trap that sees its last pipe.
     if [[ $perflane_shell != "$BASH_SUBSHELL" ]]; then
         perflane_shell=$BASH_SUBSHELL
-        trap 'perflane_note "${PIPESTATUS[*]}" "$_"' EXIT
+        trap 'perflane_note "${PIPESTATUS[@]}" "$_"' EXIT
     fi
 }
-trap 'perflane_note "${PIPESTATUS[*]}" "$_"' DEBUG RETURN
+trap 'perflane_note "${PIPESTATUS[@]}" "$_"' DEBUG RETURN
