@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use perflane_dispatcher::intake::{Overrides, Submission, repository_name};
+use perflane_dispatcher::intake::{Overrides, Submission, repository_name, short_branch};
 use perflane_fleet::build_file::BuildFile;
 use perflane_fleet::records::{Base, Kind, Origin};
 
@@ -39,13 +39,9 @@ pub(crate) fn describe(given: &mut Overrides, written: &Origin) {
     fill(&mut given.branch, &written.branch, branch);
     fill(&mut given.author, &written.author, author);
     // Without a tag it is someone's own try even on the main branch, which the trends must not count.
-    let is_release = given.tag.is_some() || written.tag.is_some();
-    let kind = if is_release {
-        Kind::Mainline
-    } else {
-        Kind::Patch
-    };
-    fill(&mut given.kind, &written.kind, Some(kind));
+    if given.tag.is_none() && written.tag.is_none() {
+        fill(&mut given.kind, &written.kind, Some(Kind::Patch));
+    }
     if git(&["--no-optional-locks", "status", "--porcelain", "-uno"]).is_some() {
         note("the checkout has changes that its revision does not hold");
     }
@@ -62,26 +58,26 @@ pub(crate) fn find_base(submission: &mut Submission, file: &BuildFile) {
     if !is_patch {
         return;
     }
-    if let Some(revision) = base.revision.as_ref().or(file.base.revision.as_ref()) {
-        base.ancestors = commit(revision)
-            .map(|hash| ancestors(&hash))
-            .unwrap_or_default();
+    if let Some(name) = base.revision.clone().or(file.base.revision.clone()) {
+        match commit(&name) {
+            Some(hash) if hash.starts_with(&name) => base.ancestors = ancestors(&hash),
+            Some(hash) => {
+                set_revision(base, Some(hash));
+                base.named = Some(name);
+            }
+            None => {}
+        }
         return;
     }
-    let tested = given
-        .revision
-        .as_deref()
-        .or(file.origin.revision.as_deref());
+    let tested = given.revision.as_ref().or(file.origin.revision.as_ref());
+    let tested = tested.map_or("HEAD", String::as_str);
     let Some(branch) = base.branch.clone().or(file.base.branch.clone()) else {
-        set_revision(
-            base,
-            tested.and_then(|tested| merge_base(tested, &default_branch()?)),
-        );
+        let fork = default_branch().and_then(|branch| merge_base(tested, &branch));
+        set_revision(base, fork);
         base.guessed = base.revision.is_some();
         return;
     };
-    let tested = tested.unwrap_or("HEAD");
-    set_revision(base, merge_base(tested, &branch));
+    set_revision(base, merge_base(tested, short_branch(&branch)));
     if base.revision.is_none() {
         note(format!(
             "warning: no checkout here shows where {tested} left `{branch}`; \

@@ -51,6 +51,7 @@ fn check(origin: &Origin, base: &Base, file: &BuildFile) -> Result<(), Error> {
         ("author", origin.author.as_ref()),
         ("tag", origin.tag.as_ref()),
         ("base_revision", base.revision.as_ref()),
+        ("base.named", base.named.as_ref()),
         ("base_branch", base.branch.as_ref()),
     ];
     let ancestors = base

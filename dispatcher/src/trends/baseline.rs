@@ -12,6 +12,7 @@ use super::comparison::Against;
 use super::measured::BuildMetrics;
 use super::points::{Point, points};
 use super::revision::{is_hash, same_revision};
+use crate::intake::short_branch;
 use crate::{Dispatcher, Error};
 
 /// A branch, up to a revision.
@@ -102,6 +103,11 @@ impl Project<'_> {
         {
             return Ok(at(place));
         }
+        if let Some(name) = &base.named
+            && let Some((_, place)) = self.first_measured(&branches, &[name]).await?
+        {
+            return Ok(at(place));
+        }
         let wanted = base.revision.as_ref().or(origin.revision.as_ref());
         let revisions: Vec<_> = wanted.into_iter().chain(&base.ancestors).collect();
         if let Some((distance, place)) = self.first_measured(&branches, &revisions).await? {
@@ -189,31 +195,36 @@ impl Project<'_> {
         }
     }
 
-    /// On the first of `branches` that has any of `revisions`: the first of those, and its number.
+    /// The first of `revisions` that is measured, with its number, on the first of `branches` that has it.
     async fn first_measured(
         &self,
         branches: &[Option<String>],
         revisions: &[&String],
     ) -> Result<Option<(usize, Place)>, Error> {
-        for branch in branches.iter().filter(|_| !revisions.is_empty()) {
+        let Some(&first) = revisions.first() else {
+            return Ok(None);
+        };
+        let (fleet, project) = (&self.dispatcher.fleet, &self.build.origin.project);
+        let noted = fleet.revision_place(project, first).await?;
+        let mut nearest: Option<(usize, Place)> = None;
+        for branch in branches {
             let places = self.places(branch).await?;
-            for (number, revision) in revisions.iter().enumerate() {
+            let nearer = nearest.as_ref().map_or(revisions.len(), |found| found.0);
+            for (number, revision) in revisions[..nearer].iter().enumerate() {
                 if let Some(place) = the_one(&places, revision)? {
-                    return Ok(Some((number, place.clone())));
+                    nearest = Some((number, place.clone()));
+                    break;
                 }
             }
-            let project = &self.build.origin.project;
-            let noted = self
-                .dispatcher
-                .fleet
-                .revision_place(project, revisions[0])
-                .await?;
-            if let Some(at) = noted.filter(|noted| noted.branch == *branch) {
-                let revision = revisions[0].clone();
+            if matches!(nearest, Some((0, _))) {
+                break;
+            }
+            if let Some(at) = noted.clone().filter(|noted| noted.branch == *branch) {
+                let revision = first.clone();
                 return Ok(Some((0, Place { revision, at })));
             }
         }
-        Ok(None)
+        Ok(nearest)
     }
 
     /// The revisions measured on a branch. Reading every series would cost too much, so this reads
@@ -304,26 +315,33 @@ fn candidates(
     own: &Option<String>,
     base: &Base,
 ) -> Vec<Option<String>> {
-    let mut branches = ranked(branches, if base.is_empty() { own } else { &base.branch });
+    let own_is_first = base.branch.is_none() && !base.guessed;
+    let mut branches = ranked(branches, if own_is_first { own } else { &base.branch });
     if base.branch.is_some() {
-        branches.retain(|branch| *branch == base.branch || branch.is_none());
+        branches.retain(|branch| short(branch) == short(&base.branch) || branch.is_none());
         branches.truncate(1);
     } else if base.guessed {
-        branches.retain(|branch| !branch.as_deref().is_some_and(is_release));
+        branches.retain(|branch| !short(branch).is_some_and(is_release));
     }
     branches
 }
 
 fn ranked(mut branches: Vec<Option<String>>, first: &Option<String>) -> Vec<Option<String>> {
-    branches.sort_by_key(|branch| match branch.as_deref() {
+    branches.sort_by_key(|branch| match short(branch) {
         Some(_) if branch == first => 0,
-        Some("main" | "master") => 1,
-        Some("trunk" | "develop") => 2,
-        None => 3,
-        Some(name) if !is_release(name) => 4,
-        Some(_) => 5,
+        name @ Some(_) if name == short(first) => 1,
+        Some("main" | "master") => 2,
+        Some("trunk" | "develop") => 3,
+        None => 4,
+        Some(name) if !is_release(name) => 5,
+        Some(_) => 6,
     });
     branches
+}
+
+/// A CI job may have recorded its history under a name such as `origin/main`.
+fn short(branch: &Option<String>) -> Option<&str> {
+    branch.as_deref().map(short_branch)
 }
 
 /// Such as `release/2.0`, `stable-7`, `v8.0` and `2.x`.

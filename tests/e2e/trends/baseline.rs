@@ -114,6 +114,44 @@ fn a_patch_meets_mainline_at_its_merge_base_or_the_nearest_commit_before_it() {
 }
 
 #[test]
+fn a_base_is_found_by_any_name_and_on_the_branch_that_measured_it() {
+    let Some(_) = installed("git") else { return };
+    let rig = Rig::new();
+    git(&rig, "init -q -b main");
+    let commits: Vec<_> = (0..12).map(|n| commit(&rig, &n.to_string())).collect();
+    let at = |level| commits.iter().map(move |hash| (hash.as_str(), level));
+    measure(&rig, "origin/main", &Vec::from_iter(at(1000)));
+    git(&rig, &format!("checkout -q -b release/2.0 {}", commits[6]));
+    let fix = commit(&rig, "fix");
+    git(&rig, "tag v2.0.1");
+    let release: Vec<_> = at(500).take(7).chain([(fix.as_str(), 500)]).collect();
+    measure(&rig, "release/2.0", &release);
+    write_build(&rig, 1001);
+    let against = |flags: &[&str]| {
+        let build = rig.json(0, &[&["run", "b.yml"], flags].concat());
+        rig.json(0, &["compare", build["id"].as_str().unwrap()])["against"].clone()
+    };
+
+    for name in [&fix, "HEAD", "v2.0.1"] {
+        let expected = format!("release/2.0 at {fix}");
+        assert_eq!(against(&["--base-revision", name]), expected);
+    }
+    assert_eq!(
+        against(&["--base-revision", &commits[6], "--branch=release/2.0"]),
+        format!("release/2.0 at {}", commits[6])
+    );
+    git(&rig, &format!("checkout -q -b try {}", commits[7]));
+    commit(&rig, "try");
+    for flag in [
+        "--kind=patch",
+        "--base-branch=main",
+        "--base-branch=origin/main",
+    ] {
+        assert_eq!(against(&[flag]), format!("origin/main at {}", commits[7]));
+    }
+}
+
+#[test]
 fn neither_a_release_branch_nor_a_newer_commit_stands_in_for_the_base() {
     let rig = Rig::new();
     let _dispatcher = rig.dispatcher(LANES, &["--workers=1"]);
@@ -149,4 +187,6 @@ fn a_tag_submitted_from_a_checkout_is_a_release_baseline() {
     );
     let tagged_patch = rig.expect(0, &["submit", "b.yml", "--tag=v2", "--kind=patch"]);
     assert_has(&tagged_patch, "`v2` will not be a release baseline");
+    let changed = rig.expect(0, &["submit", "b.yml", "--tag=v3", "--set=cache=1"]);
+    assert_has(&changed, "join the mainline's history");
 }

@@ -54,6 +54,9 @@ impl BuildDetail {
 pub struct Base {
     /// The merge base.
     pub revision: Option<String>,
+    /// What the submitter called `revision`, such as a git tag. The history may know it by that name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub named: Option<String>,
     /// The branch that the patch is for.
     pub branch: Option<String>,
     /// The first parents of `revision`, newest first. The nearest that has results stands in for it.
