@@ -2,7 +2,7 @@
 
 use futures::future::try_join_all;
 use perflane_fleet::records::{Build, Task};
-use perflane_fleet::trends::{DetailedMeasurement, Release, SeriesName};
+use perflane_fleet::trends::{DetailedMeasurement, MeasurementDetail, Release, SeriesName};
 use perflane_scheduler::BuildId;
 use perflane_stats::Sample;
 
@@ -85,9 +85,11 @@ impl Dispatcher {
         let (known, samples): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
         let judged = calculate(move || perflane_stats::compare(&samples)).await;
         let mut metrics = Vec::new();
-        for (((name, runs), known), judged) in measured.into_iter().zip(known).zip(judged) {
+        for (((name, _), (read, has_history)), judged) in
+            measured.into_iter().zip(known).zip(judged)
+        {
             let name = on(&mainline.branch, name);
-            metrics.push(ComparisonRow::new(name, runs.detail.clone(), known, judged));
+            metrics.push(ComparisonRow::new(name, read, has_history, judged));
         }
         metrics.sort_by_key(|row| row.verdict);
         Ok(Comparison {
@@ -166,33 +168,35 @@ pub(super) fn on(branch: &Option<String>, name: &SeriesName) -> SeriesName {
 }
 
 impl Project<'_> {
-    /// In the sign and the unit of the build's own `runs`, and with whether the metric has a history.
+    /// In the sign and the unit of the build's own `runs`, with how those are read and whether the
+    /// metric has a history.
     async fn sample(
         &self,
         name: &SeriesName,
         runs: &DetailedMeasurement,
         mainline: &Mainline,
         rival: &Rival,
-    ) -> Result<(bool, Sample), Error> {
-        let convention = Convention::of(&name.metric, std::slice::from_ref(runs));
-        let fit = |log| points(convention.fit(log).measurements);
+    ) -> Result<((MeasurementDetail, bool), Sample), Error> {
         let there = on(&mainline.branch, name);
         let log = self.dispatcher.counted(&there, &self.excluded).await?;
         let has_history = !log.is_empty();
-        let points = fit(log);
+        let theirs = match rival {
+            Rival::Mainline => Vec::new(),
+            Rival::Release(release) => {
+                let there = on(&release.branch, name);
+                self.dispatcher.counted(&there, &self.excluded).await?
+            }
+            Rival::Runs(theirs) => theirs.get(name).cloned().into_iter().collect(),
+        };
+        let others = if theirs.is_empty() { &log } else { &theirs };
+        let convention = Convention::of_runs(&name.metric, runs, others);
+        let [points, theirs] = [log, theirs].map(|log| points(convention.fit(log).measurements));
         let part = mainline.part(&points);
         let mut history = values(&part[part.len().saturating_sub(NOISE_POINTS)..]);
         let baseline = match rival {
             Rival::Mainline => None,
-            Rival::Release(release) => {
-                let there = on(&release.branch, name);
-                let log = self.dispatcher.counted(&there, &self.excluded).await?;
-                Some(tagged(&fit(log), &release.tag))
-            }
-            Rival::Runs(theirs) => {
-                let theirs = fit(theirs.get(name).cloned().into_iter().collect());
-                Some(theirs.into_iter().flat_map(|point| point.values).collect())
-            }
+            Rival::Release(release) => Some(tagged(&theirs, &release.tag)),
+            Rival::Runs(_) => Some(theirs.into_iter().flat_map(|point| point.values).collect()),
         };
         // Mainline must not stand in for a rival that lacks the metric.
         if baseline.as_ref().is_some_and(Vec::is_empty) {
@@ -203,6 +207,8 @@ impl Project<'_> {
             baseline: baseline.unwrap_or_default(),
             history,
         };
-        Ok((has_history, sample))
+        let mut read = runs.detail.clone();
+        read.better = convention.better;
+        Ok(((read, has_history), sample))
     }
 }

@@ -10,6 +10,8 @@ use perflane_formats::perf::Better;
 /// The sign and the unit in which a metric is shown.
 pub(super) struct Convention {
     is_cost_by_name: bool,
+    /// Whether the newest measurement is positive and better lower.
+    ends_as_cost: bool,
     /// Whether it is shown negative, if a value of the other sign can be the same cost.
     negated: Option<bool>,
     pub(super) unit: Option<String>,
@@ -55,13 +57,16 @@ impl Convention {
         let directed = newest(&|m| m.detail.better.is_some() && is_negative(m).is_some());
         let mut convention = Self {
             is_cost_by_name: implied_direction(metric, None) == Some(Better::Lower),
+            ends_as_cost: directed.is_some_and(|m| {
+                is_negative(m) == Some(false) && m.detail.better == Some(Better::Lower)
+            }),
             negated: None,
             unit: with_unit.and_then(|m| m.detail.unit.clone()),
             tool_unit: with_unit.and_then(tool_unit).cloned(),
             better: directed.or(detailed).and_then(|m| m.detail.better),
             threshold: detailed.and_then(|m| m.detail.threshold),
         };
-        if log.iter().all(|m| convention.may_be_cost(m)) {
+        if convention.is_cost(log) {
             convention.negated = log.iter().find_map(is_negative);
         }
         if let Some(negated) = convention.negated
@@ -74,6 +79,37 @@ impl Convention {
             });
         }
         convention
+    }
+
+    /// That of one build's `runs`. A zero does not show whether its script negates, so it takes the
+    /// sign and the direction of what it is compared with.
+    pub(super) fn of_runs(
+        metric: &str,
+        runs: &DetailedMeasurement,
+        others: &[DetailedMeasurement],
+    ) -> Self {
+        let own = std::slice::from_ref(runs);
+        match is_negative(runs) {
+            Some(_) => Self::of(metric, own),
+            None => {
+                let whole = Self::of(metric, &[others, own].concat());
+                Self {
+                    negated: whole.negated,
+                    better: whole.better,
+                    ends_as_cost: whole.ends_as_cost,
+                    ..Self::of(metric, own)
+                }
+            }
+        }
+    }
+
+    /// A script that stopped negating may have run without `better: lower` at first. Its values
+    /// change sign only once, unlike those that lie around zero.
+    fn is_cost(&self, log: &[DetailedMeasurement]) -> bool {
+        let signs = log.iter().filter_map(is_negative);
+        let stopped_negating = self.ends_as_cost && signs.is_sorted_by_key(|negative| !negative);
+        log.iter()
+            .all(|m| self.may_be_cost(m) || (stopped_negating && is_negative(m) == Some(false)))
     }
 
     /// Whether it is a positive cost or a negated one, and not a value that may lie on either side
@@ -90,9 +126,7 @@ impl Convention {
 
     /// A measurement without a unit is taken to be in the next unit that the tool gave.
     pub(super) fn fit(&self, log: Vec<DetailedMeasurement>) -> Fitted {
-        let negated = self
-            .negated
-            .filter(|_| log.iter().all(|m| self.may_be_cost(m)));
+        let negated = self.negated.filter(|_| self.is_cost(&log));
         let (mut fitted, mut next_unit) = (Fitted::default(), self.tool_unit.clone());
         for measurement in log.into_iter().rev() {
             let reverse =
@@ -171,6 +205,11 @@ mod tests {
             ("latency", "b 5, b 6 lower", "[5.0, 6.0] Lower"),
             ("latency", "b -5 higher, b 0 lower", "[-5.0, 0.0] Higher"),
             ("ops", "b -5 higher, i 6 lower", "[-5.0, -6.0] Higher"),
+            (
+                "x",
+                "b -5, b 6 higher, b 7 lower",
+                "[-5.0, -6.0, -7.0] Higher",
+            ),
         ] {
             assert_eq!(shown(metric, log), expected, "{log}");
         }
@@ -182,6 +221,7 @@ mod tests {
             shown("gain", "b 1, b -2, b 3 higher"),
             "[1.0, -2.0, 3.0] Higher"
         );
+        assert_eq!(shown("x", "b 1, b -2, b 3 lower"), "[1.0, -2.0, 3.0] Lower");
         assert_eq!(shown("lag", "b 1 lower, b -2 lower"), "[1.0, -2.0] Lower");
     }
 

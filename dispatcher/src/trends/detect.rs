@@ -15,17 +15,18 @@ const RECENT: usize = 40;
 /// A change is undone once less than this part of it is left.
 const LEFT_OVER: f64 = 0.25;
 
-/// Brings the head of a series up to date with its `points`.
+/// Brings the head of a series up to date with its `points`, between which lie excluded `gaps`.
 pub(super) fn refresh(
     series: &mut Series,
     points: &[Point],
+    gaps: &[(String, usize)],
     threshold: Option<Share>,
     build: Option<&BuildId>,
 ) {
     let values = values(points);
     let mut found = perflane_stats::changes(&values);
     found.retain(|change| reaches(threshold, change.before, change.after));
-    let known = recognise(&series.changes, &found, points);
+    let known = recognise(&series.changes, &found, points, gaps);
     series.changes.iter_mut().for_each(|c| c.withdrawn = true);
     for (which, known) in known.into_iter().enumerate() {
         let step = step(&found[which], &found[which + 1..], points, series.better);
@@ -66,11 +67,18 @@ fn step(change: &Change, later: &[Change], points: &[Point], better: Better) -> 
 }
 
 /// For each change that was `found`, the old one that it is, if any: the nearest of its direction.
-fn recognise(old: &[ChangePoint], found: &[Change], points: &[Point]) -> Vec<Option<usize>> {
+fn recognise(
+    old: &[ChangePoint],
+    found: &[Change],
+    points: &[Point],
+    gaps: &[(String, usize)],
+) -> Vec<Option<usize>> {
     let place = |revision: &str| {
-        points
+        let gap = || gaps.iter().find(|gap| same_revision(&gap.0, revision));
+        let own = points
             .iter()
-            .position(|p| same_revision(&p.revision, revision))
+            .position(|p| same_revision(&p.revision, revision));
+        own.or_else(|| Some(gap()?.1))
     };
     let mut pairs = Vec::new();
     for (number, ChangePoint { step, .. }) in old.iter().enumerate() {

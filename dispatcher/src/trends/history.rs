@@ -7,6 +7,7 @@ use perflane_scheduler::BuildId;
 
 use super::convention::Convention;
 use super::points::{Point, points};
+use super::revision::same_revision;
 use crate::{Dispatcher, Error};
 
 const EXCLUDED_NAMED: usize = 10;
@@ -14,6 +15,8 @@ const EXCLUDED_NAMED: usize = 10;
 pub(super) struct History {
     pub(super) convention: Convention,
     pub(super) points: Vec<Point>,
+    /// The revisions whose point is excluded, each with the index of the point that follows it.
+    pub(super) gaps: Vec<(String, usize)>,
     pub(super) detail: SeriesDetail,
 }
 
@@ -23,6 +26,8 @@ impl History {
         mut log: Vec<DetailedMeasurement>,
         excluded: &HashSet<BuildId>,
     ) -> Self {
+        let whole = log.iter().any(|m| is_excluded(m, excluded));
+        let whole = whole.then(|| points(log.iter().map(|m| m.record.clone()).collect()));
         let taken_out = take_out(&mut log, excluded);
         let convention = Convention::of(&name.metric, &log);
         let fitted = convention.fit(log);
@@ -51,23 +56,37 @@ impl History {
                 "{count} measurement(s) are left out, as their unit cannot be converted to {unit}"
             ));
         }
+        let points = points(fitted.measurements);
         Self {
             convention,
-            points: points(fitted.measurements),
+            gaps: whole.map_or_else(Vec::new, |whole| gaps(whole, &points)),
+            points,
             detail,
         }
     }
 }
 
+fn gaps(whole: Vec<Point>, counted: &[Point]) -> Vec<(String, usize)> {
+    let names: HashSet<_> = counted.iter().map(|point| &point.revision).collect();
+    let (mut gaps, mut index) = (Vec::new(), 0);
+    for Point { revision, .. } in whole {
+        let is_it = |point: &Point| same_revision(&point.revision, &revision);
+        match names.contains(&revision) || counted.iter().any(is_it) {
+            true => index += 1,
+            false => gaps.push((revision, index)),
+        }
+    }
+    gaps
+}
+
+fn is_excluded(measurement: &DetailedMeasurement, excluded: &HashSet<BuildId>) -> bool {
+    let build = measurement.record.build.as_ref();
+    build.is_some_and(|build| excluded.contains(build))
+}
+
 /// Removes the measurements of `excluded` builds, and names those builds.
 fn take_out(log: &mut Vec<DetailedMeasurement>, excluded: &HashSet<BuildId>) -> Vec<String> {
-    let is_excluded = |m: &mut DetailedMeasurement| {
-        m.record
-            .build
-            .as_ref()
-            .is_some_and(|b| excluded.contains(b))
-    };
-    log.extract_if(.., is_excluded)
+    log.extract_if(.., |m| is_excluded(m, excluded))
         .map(|m| m.record.source)
         .collect()
 }

@@ -11,11 +11,12 @@ use super::baseline::{Mainline, Project};
 use super::compare::{Rival, is_of_task, on};
 use super::comparison::MissingMetric;
 use super::points::{Point, points};
+use super::revision::same_revision;
 use crate::Error;
 use crate::views::TaskName;
 
-/// Sorts points as a series does.
-type Age = (Option<i64>, Timestamp);
+/// Sorts points as a series does, and ends in their revision.
+type Age = (Option<i64>, Timestamp, String);
 
 impl Project<'_> {
     pub(super) async fn missing(
@@ -24,7 +25,7 @@ impl Project<'_> {
         rival: &Rival,
         task: Option<&str>,
     ) -> Result<Vec<MissingMetric>, Error> {
-        let age = |point: &Point| (point.order, point.at);
+        let age = |point: &Point| (point.order, point.at, point.revision.clone());
         let expected = match rival {
             Rival::Runs(theirs) => theirs.keys().cloned().collect(),
             Rival::Mainline => {
@@ -84,16 +85,20 @@ impl Project<'_> {
             {
                 let points = points(log.into_iter().map(|one| one.record).collect());
                 if let Some(age) = last(&points) {
-                    let of_task = newest.entry(task(name)).or_insert(age);
-                    *of_task = age.max(*of_task);
+                    let of_task: &mut Age = newest.entry(task(name)).or_insert(age.clone());
+                    if age > *of_task {
+                        of_task.clone_from(&age);
+                    }
                     ages.push((*name, age));
                 }
             }
         }
-        // Tests of one revision may have run in different builds, so an order alone decides.
+        // Tests of one revision may have run in different builds, so their times may differ.
         let is_last = |(name, age): &(&SeriesName, Age)| {
-            let newest = newest[&task(name)];
-            *age == newest || (age.0.is_some() && age.0 == newest.0)
+            let newest = &newest[&task(name)];
+            age == newest
+                || same_revision(&age.2, &newest.2)
+                || (age.0.is_some() && age.0 == newest.0)
         };
         Ok(ages
             .into_iter()

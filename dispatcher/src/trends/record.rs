@@ -168,7 +168,13 @@ async fn prepare(
                 changes: changes.unwrap_or_default(),
             };
             let threshold = history.convention.threshold;
-            detect::refresh(&mut series, &history.points, threshold, build.as_ref());
+            detect::refresh(
+                &mut series,
+                &history.points,
+                &history.gaps,
+                threshold,
+                build.as_ref(),
+            );
             if only_refreshes || !added.is_empty() {
                 update.put_detailed_series(head.as_ref(), &series, &history.detail, &added);
             }

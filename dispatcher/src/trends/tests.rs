@@ -51,7 +51,7 @@ fn empty(better: Better) -> Series {
 
 fn observe(series: &mut Series, revisions: impl Iterator<Item = i64>, value: fn(i64) -> f64) {
     let measurements = revisions.map(|r| measurement(r, 0, value(r)));
-    refresh(series, &points(measurements.collect()), None, None);
+    refresh(series, &points(measurements.collect()), &[], None, None);
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn a_step_below_the_threshold_is_no_change() {
     let points = points(step.collect());
     for (threshold, changes) in [("5%", 1), ("10%", 0)] {
         let mut series = empty(Better::Higher);
-        refresh(&mut series, &points, threshold.parse().ok(), None);
+        refresh(&mut series, &points, &[], threshold.parse().ok(), None);
         assert_eq!(series.changes.len(), changes);
     }
 }

@@ -46,7 +46,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Add results that were measured elsewhere to the history
-    Import(import::Args),
+    Import(Box<import::Args>),
     /// Take the points of builds out of the history
     Exclude(Builds),
     /// Put excluded builds back
@@ -91,7 +91,7 @@ struct Marking {
 
 pub(crate) async fn run(args: Args) -> Outcome {
     match args.action {
-        Some(Action::Import(import)) => import::run(import).await?,
+        Some(Action::Import(import)) => import::run(*import).await?,
         Some(Action::Exclude(builds)) => builds.send(Method::PUT).await?,
         Some(Action::Include(builds)) => builds.send(Method::DELETE).await?,
         Some(Action::Acknowledge(marking)) => marking.mark(Some(TriageState::Acknowledged)).await?,

@@ -55,6 +55,25 @@ fn an_excluded_build_leaves_the_history_and_comes_back_with_its_ticket() {
 }
 
 #[test]
+fn a_change_keeps_its_ticket_when_the_builds_beside_it_are_excluded() {
+    let rig = Rig::new();
+    let ids = run_all(&rig, &revisions(&rig, 10..25));
+    let id = trends(&rig)["changes"][0]["id"].clone();
+    rig.expect(
+        0,
+        &["trends", "link", id.as_str().unwrap(), "--ticket=PERF-7"],
+    );
+
+    for (build, revision) in [(7, "r18"), (8, "r19")] {
+        rig.expect(0, &["trends", "exclude", &ids[build]]);
+        let changes = trends(&rig)["changes"].clone();
+        assert_eq!(each(&changes, "id"), std::slice::from_ref(&id));
+        assert_eq!(each(&changes, "revision"), [revision]);
+        assert_has(&changes.to_string(), "PERF-7");
+    }
+}
+
+#[test]
 fn a_failed_check_keeps_its_run_out_but_a_failed_test_only_itself() {
     let rig = Rig::new();
     let task = |name: &str, checks: Value, last: &str| {
@@ -136,6 +155,18 @@ fn each_missing_metric_is_listed_with_its_reason() {
 }
 
 #[test]
+fn a_metric_is_missing_though_another_test_of_its_revision_ran_later() {
+    let rig = Rig::new();
+    let only = |test: &str| json!([{"name": "t", "tests": [test], "cmd": "echo '>>> ops : 1'"}]);
+    run(&rig, 0, &only("a"), &["--revision=r1"]);
+    run(&rig, 0, &only("b"), &["--revision=r1"]);
+    let patch = run(&rig, 0, &only("b"), &["--revision=r1", "--kind=patch"]);
+
+    let missing = &rig.json(0, &["compare", &patch])["missing"];
+    assert_eq!(each(missing, "test"), ["a"]);
+}
+
+#[test]
 fn a_cost_that_doubles_is_slower_in_any_sign_and_unit_unless_below_its_threshold() {
     let rig = Rig::new();
     let build = |line: &str, threshold: &str| {
@@ -147,6 +178,9 @@ fn a_cost_that_doubles_is_slower_in_any_sign_and_unit_unless_below_its_threshold
         ("latency : 20", "latency : 40", "1%", "slower"),
         ("latency : -20", "latency : -40", "1%", "slower"),
         ("latency : -20", "latency : 40", "1%", "slower"),
+        ("latency : -20", "latency : 0", "1%", "faster"),
+        ("latency : 20", "latency : 0", "1%", "faster"),
+        ("latency : 0", "latency : -20", "1%", "slower"),
         ("start : 600 ms", "start : 1.2 s", "1%", "slower"),
         ("start : 1000 ms", "start : 1 s", "1%", "unchanged"),
         ("latency : 20", "latency : 21", "10%", "unchanged"),
