@@ -28,6 +28,7 @@ function roundValues(low, high) {
 }
 
 export function sparkline(values) {
+  if (!values.length) return null;
   const [low, high] = extent(values, 0.1);
   const drawn = values.length > 1 ? values : [...values, ...values];
   const points = drawn.map((value, index) => [(100 * index) / (drawn.length - 1), (100 * (high - value)) / (high - low)]);

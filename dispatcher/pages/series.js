@@ -10,7 +10,8 @@ const SPANS = [["50", "Last 50"], ["250", "Last 250"], ["Infinity", "All revisio
 /** The revision that is pointed at. */
 let chosen;
 
-export const load = (id) => get(["trends", "series", id]);
+/** The API leaves `points` out when every build is excluded. */
+export const load = async (id) => ({ points: [], ...(await get(["trends", "series", id])) });
 export const title = (series) => series.metric;
 
 export function view(series) {
