@@ -60,7 +60,8 @@ impl Lines {
 
     fn emit(&mut self, visit: &mut impl FnMut(Line)) {
         self.count += 1;
-        let mut text = String::from_utf8_lossy(&self.unfinished);
+        // This is several times as fast as `String::from_utf8_lossy` on ASCII.
+        let (mut text, _) = encoding_rs::UTF_8.decode_without_bom_handling(&self.unfinished);
         if memchr::memchr(0x1b, text.as_bytes()).is_some() {
             text = Cow::Owned(anstream::adapter::strip_str(&text).to_string());
         }
