@@ -17,5 +17,5 @@ tasks:
     cmd: pytest test_spin.py --benchmark-json=out.json
     results: {format: pytest-benchmark, file: out.json}
   - name: hyperfine
-    cmd: hyperfine --runs 5 --export-json out.json -n spin 'seq "$((WORK * 10000000))"'
+    cmd: hyperfine --runs 5 --export-json out.json -n spin 'for i in $(seq $WORK); do seq 10000000; done'
     results: {format: hyperfine, file: out.json}
