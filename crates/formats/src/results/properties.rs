@@ -11,7 +11,7 @@ use regex::Regex;
 use super::findings::Label;
 use super::testing::{read, samples_dir};
 use super::{Expectations, Findings, Format, Reader, formats};
-use crate::metric::number;
+use crate::metric::{number, unit};
 
 /// Whether a metric is a sum, product or ratio of printed numbers. The tests of its parser check
 /// the arithmetic.
@@ -155,7 +155,21 @@ fn numbers_in(bytes: &[u8]) -> Vec<f64> {
             numbers.extend(piece.replace(',', ".").parse::<f64>());
         }
     }
+    numbers.extend(durations_in(&shown));
     numbers
+}
+
+/// The seconds of each duration that is written in parts, as k6 writes `1h2m3.5s`.
+fn durations_in(text: &str) -> Vec<f64> {
+    static PART: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"([0-9]+(?:\.[0-9]+)?)(h|ms|m|s|µs|ns)").unwrap());
+    let seconds = |part: regex::Captures| {
+        let unit = if &part[2] == "m" { "min" } else { &part[2] };
+        unit::convert(part[1].parse().unwrap(), unit, "s").unwrap()
+    };
+    text.split_whitespace()
+        .map(|word| PART.captures_iter(word).map(seconds).sum())
+        .collect()
 }
 
 /// Whether `value` is one of `numbers`, perhaps in another unit.
