@@ -15,19 +15,15 @@ const EXCLUDED_NAMED: usize = 10;
 pub(super) struct History {
     pub(super) convention: Convention,
     pub(super) points: Vec<Point>,
-    /// The revisions whose point is excluded, each with the index of the point that follows it.
-    pub(super) gaps: Vec<(String, usize)>,
     pub(super) detail: SeriesDetail,
 }
 
 impl History {
-    pub(super) fn new(
+    fn new(
         name: &SeriesName,
         mut log: Vec<DetailedMeasurement>,
         excluded: &HashSet<BuildId>,
     ) -> Self {
-        let whole = log.iter().any(|m| is_excluded(m, excluded));
-        let whole = whole.then(|| points(log.iter().map(|m| m.record.clone()).collect()));
         let taken_out = take_out(&mut log, excluded);
         let convention = Convention::of(&name.metric, &log);
         let fitted = convention.fit(log);
@@ -56,13 +52,24 @@ impl History {
                 "{count} measurement(s) are left out, as their unit cannot be converted to {unit}"
             ));
         }
-        let points = points(fitted.measurements);
         Self {
             convention,
-            gaps: whole.map_or_else(Vec::new, |whole| gaps(whole, &points)),
-            points,
+            points: points(fitted.measurements),
             detail,
         }
+    }
+
+    /// With the revisions whose point is excluded, each with the index of the point that follows it.
+    pub(super) fn with_gaps(
+        name: &SeriesName,
+        log: Vec<DetailedMeasurement>,
+        excluded: &HashSet<BuildId>,
+    ) -> (Self, Vec<(String, usize)>) {
+        let whole = log.iter().any(|m| is_excluded(m, excluded));
+        let whole = whole.then(|| points(log.iter().map(|m| m.record.clone()).collect()));
+        let history = Self::new(name, log, excluded);
+        let gaps = whole.map_or_else(Vec::new, |whole| gaps(whole, &history.points));
+        (history, gaps)
     }
 }
 

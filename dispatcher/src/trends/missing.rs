@@ -96,9 +96,7 @@ impl Project<'_> {
         // Tests of one revision may have run in different builds, so their times may differ.
         let is_last = |(name, age): &(&SeriesName, Age)| {
             let newest = &newest[&task(name)];
-            age == newest
-                || same_revision(&age.2, &newest.2)
-                || (age.0.is_some() && age.0 == newest.0)
+            same_revision(&age.2, &newest.2) || (age.0.is_some() && age.0 == newest.0)
         };
         Ok(ages
             .into_iter()

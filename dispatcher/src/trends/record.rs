@@ -153,7 +153,7 @@ async fn prepare(
             });
             log.extend(added.iter().cloned());
             let measurements = log.len();
-            let history = History::new(&addition.name, log, &excluded);
+            let (history, gaps) = History::with_gaps(&addition.name, log, &excluded);
             let better = history
                 .convention
                 .better
@@ -171,7 +171,7 @@ async fn prepare(
             detect::refresh(
                 &mut series,
                 &history.points,
-                &history.gaps,
+                &gaps,
                 threshold,
                 build.as_ref(),
             );

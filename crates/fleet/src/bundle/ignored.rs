@@ -18,11 +18,7 @@ pub(super) fn below(directory: &Path) -> Vec<PathBuf> {
     }
     let names = list(directory, &["--others", "--ignored", "--directory"]).into_iter();
     let paths = names.map(|name| directory.join(OsStr::from_bytes(&name)));
-    let paths: Vec<_> = paths.collect();
-    match paths.iter().any(|path| path == directory) {
-        true => Vec::new(),
-        false => paths,
-    }
+    paths.collect()
 }
 
 /// A file that was added despite a pattern says nothing against it.

@@ -60,7 +60,7 @@ impl Lines {
 
     fn emit(&mut self, visit: &mut impl FnMut(Line)) {
         self.count += 1;
-        // This is several times as fast as `String::from_utf8_lossy` on ASCII.
+        // `String::from_utf8_lossy` would take a fifth of the time of reading a long output.
         let (mut text, _) = encoding_rs::UTF_8.decode_without_bom_handling(&self.unfinished);
         if memchr::memchr(0x1b, text.as_bytes()).is_some() {
             text = Cow::Owned(anstream::adapter::strip_str(&text).to_string());
