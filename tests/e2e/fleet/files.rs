@@ -77,3 +77,12 @@ fn what_git_ignores_is_left_out_unless_it_is_named() {
         assert_eq!(shipped(&rig, "[s]"), "s/kept.o s/new", "{rules}");
     }
 }
+
+#[test]
+fn an_ignored_directory_ships_whole_when_its_dot_git_is_no_repository() {
+    let Some(_) = installed("git") else { return };
+    let rig = with_files("objects/z.o objects/.git/leftover");
+    rig.write("repo/.gitignore", "*.o\n");
+    git(&rig, "repo", &["init"]);
+    assert_eq!(shipped(&rig, "[objects]"), "objects/z.o");
+}

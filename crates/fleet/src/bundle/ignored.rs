@@ -18,7 +18,12 @@ pub(super) fn below(directory: &Path) -> Vec<PathBuf> {
     }
     let names = list(directory, &["--others", "--ignored", "--directory"]).into_iter();
     let paths = names.map(|name| directory.join(OsStr::from_bytes(&name)));
-    paths.collect()
+    let paths: Vec<_> = paths.collect();
+    // Git lists the directory itself when it is all ignored and its `.git` is no repository.
+    match paths.iter().any(|path| path == directory) {
+        true => Vec::new(),
+        false => paths,
+    }
 }
 
 /// A file that was added despite a pattern says nothing against it.
