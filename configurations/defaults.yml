@@ -12,6 +12,12 @@ bootstrap:
   storageEngine: wiredTiger
   platform: linux
 
+# Lies over the other defaults in a task that has a `service_setup`.
+with_services:
+  bootstrap: {mongodb_setup: null}
+  workload_setup: {sysbench: []}
+  test_control: {between_tests: null}  # see service_setup.restart_between_tests
+
 infrastructure_provisioning:
   provider: ec2  # local, static or ec2
   tfvars:

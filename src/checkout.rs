@@ -21,8 +21,8 @@ pub(crate) fn project() -> Option<String> {
     repository_name(&remote.or_else(|| git(&["rev-parse", "--show-toplevel"]))?)
 }
 
-/// Fills in what neither the flags nor the build file say. Who names a revision, as CI does,
-/// is not asking about the checkout.
+/// Fills in what neither the flags nor the build file say. If either gives a revision, as CI
+/// does, the checkout may be of another commit and is not read.
 pub(crate) fn describe(given: &mut Overrides, written: &Origin) {
     if given.revision.is_some() || written.revision.is_some() {
         return;
@@ -38,7 +38,7 @@ pub(crate) fn describe(given: &mut Overrides, written: &Origin) {
         .or_else(|| std::env::var("USER").ok().filter(|user| !user.is_empty()));
     fill(&mut given.branch, &written.branch, branch);
     fill(&mut given.author, &written.author, author);
-    // Without a tag it is someone's own try even on the main branch, which the trends must not count.
+    // An untagged build of a checkout is a patch, even on the main branch, so trends ignore it.
     if given.tag.is_none() && written.tag.is_none() {
         fill(&mut given.kind, &written.kind, Some(Kind::Patch));
     }
@@ -48,7 +48,7 @@ pub(crate) fn describe(given: &mut Overrides, written: &Origin) {
 }
 
 /// Finds where a patch left its base branch, or else the default branch. A CI job's checkout may be
-/// too shallow to tell, which only costs the exact baseline.
+/// too shallow to show that; the build then runs with a less exact baseline.
 pub(crate) fn find_base(submission: &mut Submission, file: &BuildFile) {
     let (given, base) = (&submission.origin, &mut submission.base);
     let is_patch = match given.kind.or(file.origin.kind) {
@@ -97,7 +97,8 @@ fn commit(name: &str) -> Option<String> {
     ])
 }
 
-/// The branch itself, and its copies in the remotes that people use for the project's own repository.
+/// The branch itself, and its copies in the remotes that people use for the project's own
+/// repository.
 fn tips(branch: &str) -> Vec<String> {
     let places = ["refs/heads", "refs/remotes/origin", "refs/remotes/upstream"];
     places

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use perflane_aws::{Cloud, Metadata};
-use perflane_dispatcher::Patrol;
+use perflane_dispatcher::Reaper;
 use perflane_dsi::Provider;
 use perflane_fleet::Fleet;
 use perflane_fleet::lanes::{self, Scaling};
@@ -16,14 +16,14 @@ pub(crate) fn provider(namespace: &str, fleet: Option<&Fleet>) -> Option<Arc<dyn
     Some(Cloud::new(namespace, fleet.cloned()).ok()?.provider())
 }
 
-pub(crate) fn patrol(namespace: &str, fleet: &Fleet) -> Option<Patrol> {
+pub(crate) fn patrol(namespace: &str, fleet: &Fleet) -> Option<Reaper> {
     let cloud = Cloud::new(namespace, Some(fleet.clone())).ok()?;
     Some(Arc::new(move || Box::pin(cloud.clone().patrol())))
 }
 
 pub(crate) fn check_scaling(scaling: &Scaling) -> Result<(), Failure> {
     match scaling.provider {
-        lanes::Provider::Asg => perflane_aws::available()
+        lanes::ScalingKind::Asg => perflane_aws::available()
             .map_err(|missing| Failure::bad_input(format!("`scaling.provider: asg`: {missing}"))),
         _ => Ok(()),
     }

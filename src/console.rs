@@ -65,7 +65,7 @@ pub(crate) fn print_json(value: &impl Serialize) {
     print(serde_json::to_string_pretty(value).expect("reports have only text for keys"));
 }
 
-/// Users' text on one line, with nothing in it that a terminal would obey.
+/// Users' text on one line, without the control characters that a terminal would act on.
 pub(crate) fn one_line(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return text.into();

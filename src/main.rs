@@ -1,14 +1,13 @@
 //! The `perflane` command line: parse, wire together, print.
 
 mod address;
-mod blame;
 mod checkout;
 mod client;
 mod cloud;
 mod commands;
 mod console;
-mod crew;
 mod direct;
+mod exit_status;
 mod failure;
 mod interrupts;
 mod library;
@@ -17,21 +16,15 @@ mod report;
 mod scaling;
 mod settings;
 mod submitting;
+mod worker_setup;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-#[derive(Parser)]
-#[command(version, about)]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-}
-
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = commands::Cli::parse().command;
     console::start_logging(command.is_service());
     let printed = |exit| match console::UNPRINTED.get() {
         Some(cause) => Err(failure::Failure::infrastructure(format!(

@@ -3,24 +3,25 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use perflane_dispatcher::intake::{self, Checked, Gathered, Listing};
+use perflane_dispatcher::intake::{self, Checked, Listing};
 use perflane_fleet::lanes::LanesInForce;
 
-use crate::crew::Equipment;
 use crate::failure::Failure;
 use crate::settings::{self, Settings};
-use crate::submitting::BuildOptions;
+use crate::submitting::{BuildOptions, LocalBuild};
+use crate::worker_setup::WorkerOptions;
 
 #[derive(clap::Args)]
 pub(crate) struct Preflight {
-    /// Workers to run the build on [default: one per core; one in all if a task has hosts, so that benchmarks run alone]
+    /// Workers to run the build on [default: one per core; one in all if a task has hosts, so that
+    /// benchmarks run alone]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
     /// The lanes file [default: lanes.yml here, or else the built-in one]
     #[arg(long, value_name = "FILE")]
     lanes: Option<PathBuf>,
     #[command(flatten)]
-    pub(crate) equipment: Equipment,
+    pub(crate) worker_options: WorkerOptions,
     #[command(flatten)]
     options: BuildOptions,
     #[command(flatten)]
@@ -28,9 +29,9 @@ pub(crate) struct Preflight {
 }
 
 /// Builds that may start.
-pub(crate) struct Cleared {
+pub(crate) struct CheckedBuilds {
     pub(crate) lanes: LanesInForce,
-    pub(crate) builds: Vec<(Gathered, Checked)>,
+    pub(crate) builds: Vec<(LocalBuild, Checked)>,
     pub(crate) workers: usize,
 }
 
@@ -41,30 +42,30 @@ impl Preflight {
     }
 
     /// Checks every build before any starts, and turns the settings to the embedded state.
-    pub(crate) async fn clear(
+    pub(crate) async fn check_builds(
         &mut self,
         files: &[PathBuf],
         listing: Listing,
-    ) -> Result<Cleared, Failure> {
+    ) -> Result<CheckedBuilds, Failure> {
         self.settings = self.settings.clone().embedded();
         let lanes = settings::lanes(self.lanes_file())?;
         let (library, mut builds) = (self.settings.library()?, Vec::new());
         let mut workers = std::thread::available_parallelism().map_or(1, usize::from);
         for file in files {
-            let gathered = self.options.gather(file, &library, listing)?;
-            gathered.check_size()?;
-            let checked = intake::check(&gathered.submission, &library)?;
+            let build = self.options.gather(file, &library, listing)?;
+            build.gathered.check_size()?;
+            let checked = intake::check(&build.gathered.submission, &library)?;
             checked.lane(&lanes.settings)?;
             checked.check_hosts(&lanes.settings)?;
-            if checked.needs_hosts() || self.equipment.hosts.is_some() {
+            if checked.needs_hosts() || self.worker_options.hosts.is_some() {
                 workers = 1;
             }
-            builds.push((gathered, checked));
+            builds.push((build, checked));
         }
         let workers = self.workers.map_or(workers, usize::from);
-        self.equipment.check(workers, &self.settings)?;
+        self.worker_options.check(workers, &self.settings)?;
         self.settings.check_storage().await?;
-        Ok(Cleared {
+        Ok(CheckedBuilds {
             lanes,
             builds,
             workers,

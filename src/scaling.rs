@@ -10,8 +10,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use perflane_dispatcher::Launchers;
 use perflane_fleet::Token;
-use perflane_fleet::lanes::{Provider, Scaling};
-use perflane_fleet::machines::{LaunchError, Launcher, Survey};
+use perflane_fleet::instances::{LaunchError, Launcher, Survey};
+use perflane_fleet::lanes::{Scaling, ScalingKind};
 use perflane_worker::Signals;
 use tokio::process::{Child, Command};
 use tokio::sync::Notify;
@@ -19,16 +19,16 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::crew::Crew;
+use crate::worker_setup::WorkerSetup;
 
 const SURVEY_EVERY: Duration = Duration::from_secs(10);
-/// A worker that has retired is on its way out by itself.
+/// A worker that has retired exits by itself.
 const EXIT_WITHIN: Duration = Duration::from_secs(10);
 
 /// Workers that this dispatcher starts: processes, or tasks if the state is embedded.
 #[derive(Clone)]
 pub(crate) struct LocalWorkers {
-    crew: Crew,
+    worker_setup: WorkerSetup,
     signals: Signals,
     roll: Arc<Roll>,
     tasks: TaskTracker,
@@ -48,9 +48,9 @@ impl Roll {
 }
 
 impl LocalWorkers {
-    pub(crate) fn new(crew: Crew, signals: Signals) -> Self {
+    pub(crate) fn new(worker_setup: WorkerSetup, signals: Signals) -> Self {
         Self {
-            crew,
+            worker_setup,
             signals,
             roll: Arc::default(),
             tasks: TaskTracker::new(),
@@ -61,7 +61,7 @@ impl LocalWorkers {
         let local: Arc<dyn Launcher> = Arc::new(self.clone());
         Arc::new(
             move |scaling: &Scaling| match (scaling.provider, &scaling.group) {
-                (Provider::Asg, Some(group)) => Ok(perflane_aws::worker_group(group)?),
+                (ScalingKind::Asg, Some(group)) => Ok(perflane_aws::worker_group(group)?),
                 _ => Ok(Arc::clone(&local)),
             },
         )
@@ -88,9 +88,9 @@ impl LocalWorkers {
         let program = std::env::current_exe().ok().filter(|path| path.exists());
         let mut command = Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()));
         command.args(["worker", "--machine", &name]);
-        command.args(self.crew.equipment.arguments());
-        command.envs(self.crew.settings.environment());
-        // In a group of its own, it hears of Ctrl-C once, from this process.
+        command.args(self.worker_setup.worker_options.arguments());
+        command.envs(self.worker_setup.settings.environment());
+        // In its own process group it gets Ctrl-C only once, forwarded by this process.
         let child = command.stdin(Stdio::null()).process_group(0).spawn()?;
         let stop = CancellationToken::new();
         let life = watch(child, self.signals.clone(), stop.clone());
@@ -99,7 +99,10 @@ impl LocalWorkers {
     }
 
     async fn start_task(&self, name: String) -> Result<(), LaunchError> {
-        let worker = self.crew.worker(None, false, self.signals.child()).await;
+        let worker = self
+            .worker_setup
+            .worker(None, false, self.signals.child())
+            .await;
         let mut worker = worker.map_err(|failure| failure.to_string())?;
         worker.record.machine = Some(name.clone());
         let stop = CancellationToken::new();
@@ -157,7 +160,7 @@ impl Launcher for LocalWorkers {
         }
         for _ in 0..count {
             let name = format!("local-{}", &Token::random().as_str()[..12]);
-            match self.crew.fleet.store().is_shared() {
+            match self.worker_setup.fleet.store().is_shared() {
                 true => self.start_process(name)?,
                 false => self.start_task(name).await?,
             }

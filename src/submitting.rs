@@ -70,6 +70,12 @@ fn kind(text: &str) -> Result<Kind, serde_json::Error> {
     serde_json::from_value(text.into())
 }
 
+/// A build that is ready to submit. Its parsed file is kept because a long one is slow to parse.
+pub(crate) struct LocalBuild {
+    pub(crate) gathered: Gathered,
+    pub(crate) written: BuildFile,
+}
+
 impl BuildOptions {
     /// Reads a build file and all that it names.
     pub(crate) fn gather(
@@ -77,9 +83,11 @@ impl BuildOptions {
         file: &Path,
         library: &Library,
         listing: Listing,
-    ) -> Result<Gathered, Failure> {
+    ) -> Result<LocalBuild, Failure> {
         let (file, source) = read(file, library)?;
-        let mut submission = Submission::new(source, Some(file.display().to_string()));
+        let name = file.display().to_string();
+        let written = BuildFile::parse(&source, &name)?;
+        let mut submission = Submission::new(source, Some(name));
         let options = self.clone();
         submission.only_tasks = options.tasks;
         submission.set = options.set.into_iter().collect();
@@ -98,7 +106,7 @@ impl BuildOptions {
         let branch = given(&options.base_branch).map(intake::short_branch);
         submission.base.branch = branch.map(str::to_owned);
         submission.base.revision = given(&options.base_revision).map(str::to_owned);
-        if submission.origin.project.is_none() && written(&submission)?.origin.project.is_empty() {
+        if submission.origin.project.is_none() && written.origin.project.is_empty() {
             submission.origin.project = checkout::project();
         }
         if let Some(path) = &self.binary {
@@ -109,7 +117,7 @@ impl BuildOptions {
         let base = file.parent().filter(|base| !base.as_os_str().is_empty());
         let mut gathered = intake::gather(submission, base.unwrap_or(Path::new(".")), listing)?;
         gathered.binary = options.binary;
-        Ok(gathered)
+        Ok(LocalBuild { gathered, written })
     }
 }
 
@@ -129,12 +137,6 @@ pub(crate) fn read(file: &Path, library: &Library) -> Result<(PathBuf, String), 
     Ok((PathBuf::from(&found.name), found.text()?))
 }
 
-/// What the build file itself says.
-pub(crate) fn written(submission: &Submission) -> Result<BuildFile, Failure> {
-    let name = submission.file_name.as_deref().unwrap_or_default();
-    Ok(BuildFile::parse(&submission.build_file, name)?)
-}
-
 async fn upload_binary(client: &Client, path: &Path) -> Result<Digest, Failure> {
     note(format!("uploading {}", path.display()));
     if !path.is_dir() {
@@ -145,10 +147,10 @@ async fn upload_binary(client: &Client, path: &Path) -> Result<Digest, Failure> 
     client.upload(archive.path()).await
 }
 
-pub(crate) async fn submit(client: &Client, gathered: Gathered) -> Result<BuildView, Failure> {
+pub(crate) async fn submit(client: &Client, build: LocalBuild) -> Result<BuildView, Failure> {
+    let LocalBuild { gathered, written } = build;
     let mut submission = gathered.submission;
-    let file = written(&submission)?;
-    checkout::find_base(&mut submission, &file);
+    checkout::find_base(&mut submission, &written);
     if let Some(bundle) = &gathered.bundle {
         submission.files = Some(client.upload(bundle).await?);
     }

@@ -5,8 +5,9 @@ use perflane_fleet::{self as fleet, now};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 use crate::views::time;
-use crate::{Dispatcher, Error};
 
 const LOG: &str = "deliveries";
 const KEPT: u64 = 5_000;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use perflane_fleet::lanes::LanesInForce;
-use perflane_fleet::{Fleet, persist};
+use perflane_fleet::{Fleet, retry_store};
 use perflane_formats::{Error, text};
 
 /// Polling sees every way of saving: in place, by rename, or by swapping a link.
@@ -26,7 +26,7 @@ pub async fn watch_lanes(fleet: Fleet, path: PathBuf, source: String) {
             handled = found.clone();
             let file = path.display().to_string();
             match found.clone().and_then(|s| LanesInForce::parse(s, file)) {
-                Ok(lanes) => match persist(|| fleet.apply_lanes(lanes.clone())).await {
+                Ok(lanes) => match retry_store(|| fleet.apply_lanes(lanes.clone())).await {
                     Ok(()) => tracing::info!("reloaded {}", path.display()),
                     Err(error) => tracing::error!("cannot apply {}: {error}", path.display()),
                 },

@@ -1,4 +1,4 @@
-//! The client of a dispatcher's API. Every command that looks or steers goes through it.
+//! The client of a dispatcher's API. Commands read and change a fleet through it.
 
 mod find;
 

@@ -71,8 +71,8 @@ impl Args {
             false => Listing::Run,
         };
         let files = std::slice::from_ref(&self.file);
-        let cleared = self.preflight.clear(files, listing).await?;
-        let ((_, build), lanes) = (&cleared.builds[0], &cleared.lanes.settings);
+        let ready = self.preflight.check_builds(files, listing).await?;
+        let ((_, build), lanes) = (&ready.builds[0], &ready.lanes.settings);
         // Only a fleet calls back, and only its own lanes file says whom it may call.
         if self.preflight.lanes_file().is_some() {
             build.callbacks(lanes)?;

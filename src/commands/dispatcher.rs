@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use perflane_dispatcher::api::{self, Access, Tokens};
-use perflane_dispatcher::{Duties, HookSecrets, lead, watch_lanes};
+use perflane_dispatcher::{Duties, WebhookSecrets, lead, watch_lanes};
 use perflane_fleet::Fleet;
 use perflane_worker::Signals;
 use tokio::net::{TcpListener, lookup_host};
 use tokio_util::sync::CancellationToken;
 
 use crate::address::{Address, Holder};
-use crate::crew::{Crew, Equipment};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::interrupts::Interrupts;
 use crate::scaling::LocalWorkers;
 use crate::settings::{self, Settings, given};
+use crate::worker_setup::{WorkerOptions, WorkerSetup};
 
 /// How long requests under way get to finish.
 const LAST_ANSWERS_WITHIN: Duration = Duration::from_secs(3);
@@ -52,7 +52,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     workers: usize,
     #[command(flatten)]
-    equipment: Equipment,
+    worker_options: WorkerOptions,
     #[command(flatten)]
     settings: Settings,
 }
@@ -60,22 +60,22 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Outcome {
     let file = settings::lanes_file(args.lanes.as_deref());
     let lanes = settings::lanes(file)?;
-    args.equipment.check(args.workers, &args.settings)?;
+    args.worker_options.check(args.workers, &args.settings)?;
     crate::cloud::check_scaling(&lanes.settings.scaling)?;
     let access = match given(&args.tokens) {
         Some(file) => Access::Tokens(Tokens::read(Path::new(file))?),
         None => Access::Loopback,
     };
     let listener = listen(&args.listen, &access).await?;
-    let crew = Crew {
+    let worker_setup = WorkerSetup {
         fleet: open(&args.settings).await?,
         queue: args.settings.queue().await?,
         settings: args.settings,
-        equipment: args.equipment,
+        worker_options: args.worker_options,
     };
-    let fleet = &crew.fleet;
-    let dispatcher = crew.settings.dispatcher(fleet.clone()).await?;
-    let dispatcher = dispatcher.with_hook_secrets(HookSecrets {
+    let fleet = &worker_setup.fleet;
+    let dispatcher = worker_setup.settings.dispatcher(fleet.clone()).await?;
+    let dispatcher = dispatcher.with_webhook_secrets(WebhookSecrets {
         evergreen: given(&args.evergreen_secret).map(str::to_owned),
         jenkins: given(&args.jenkins_token).map(str::to_owned),
     });
@@ -90,16 +90,21 @@ pub(crate) async fn run(args: Args) -> Outcome {
     }
     let (signals, stop) = (Signals::default(), CancellationToken::new());
     Interrupts::catch()?.pass_to(signals.clone());
-    let workers = crew.start(args.workers, &signals).await?;
-    let _address = announce(&listener, &crew)?;
+    let workers = worker_setup.start(args.workers, &signals).await?;
+    let _address = announce(&listener, &worker_setup)?;
     let mut duties = Duties::default();
     duties.artifacts = Some(dispatcher.artifacts().clone());
     let api = tokio::spawn(api::serve(listener, dispatcher, access, stop.clone()));
-    let scaled = LocalWorkers::new(crew.clone(), signals.clone());
+    let scaled = LocalWorkers::new(worker_setup.clone(), signals.clone());
     duties.launchers = Some(scaled.launchers());
-    duties.reaper = crate::cloud::patrol(crew.settings.namespace(), fleet);
+    duties.reaper = crate::cloud::patrol(worker_setup.settings.namespace(), fleet);
     let leader = async {
-        let leading = lead(fleet.clone(), crew.queue.clone(), duties, stop.clone());
+        let leading = lead(
+            fleet.clone(),
+            worker_setup.queue.clone(),
+            duties,
+            stop.clone(),
+        );
         let led = tokio::spawn(leading).await;
         signals.drain();
         led
@@ -145,18 +150,18 @@ async fn open(settings: &Settings) -> Result<Fleet, Failure> {
     Err(settings.in_use())
 }
 
-fn announce(listener: &TcpListener, crew: &Crew) -> Result<std::fs::File, Failure> {
+fn announce(listener: &TcpListener, worker_setup: &WorkerSetup) -> Result<std::fs::File, Failure> {
     let socket = listener.local_addr().map_err(Failure::infrastructure)?;
     let address = Address {
         url: format!("http://{socket}"),
         token: None,
         stays: true,
     };
-    let holder = match crew.fleet.store().is_shared() {
+    let holder = match worker_setup.fleet.store().is_shared() {
         true => Holder::Fleet,
         false => Holder::Embedded,
     };
-    let state = crew.settings.make_state()?;
+    let state = worker_setup.settings.make_state()?;
     let left = address.leave(&state, holder);
     tracing::info!("listening on {}", address.url);
     left.map_err(|cause| Failure::file(&state, cause))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Subcommand;
-use perflane_dsi::library::LIBRARY_MODULES;
+use perflane_dsi::library;
 use perflane_dsi::redact::Redactor;
 use perflane_dsi::{Context, Stage, TaskOutcome, bootstrap, by_hand};
 use serde_json::json;
@@ -75,7 +75,8 @@ enum Action {
     SystemSetup,
     /// Install what the tests need
     WorkloadSetup,
-    /// Install and start the database
+    /// Install and start the services: MongoDB, or those of service_setup
+    #[command(visible_alias = "service_setup")]
     MongodbSetup,
     /// Run the tests
     TestControl,
@@ -135,7 +136,8 @@ impl Args {
         let namespace = std::env::var("PERFLANE_NAMESPACE").ok();
         let namespace = given(&namespace).unwrap_or(DEFAULT_NAMESPACE);
         context.cloud = crate::cloud::provider(namespace, None);
-        context.progress = Arc::new(show_progress);
+        let dir = self.directory.clone();
+        context.progress = Arc::new(move |event| show_progress(event, &dir));
         Ok(context)
     }
 
@@ -176,9 +178,10 @@ fn get(context: &Context, dir: &Path, path: &str, source: bool) -> Outcome {
 }
 
 fn list(context: &Context, as_json: bool) -> Exit {
-    let names = LIBRARY_MODULES.map(|module| (module, context.library.names(module)));
+    let names =
+        Vec::from_iter(library::modules().map(|module| (module, context.library.names(module))));
     if as_json {
-        print_json(&BTreeMap::from(names));
+        print_json(&BTreeMap::from_iter(names));
     } else {
         for (module, names) in names.iter().filter(|(_, names)| !names.is_empty()) {
             print(format!("{module}:\n{}", indented(&names.join("\n"))));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::Cli;
+use super::Cli;
 use crate::console::{note, print};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::settings::BUILT_IN_LANES;

@@ -24,9 +24,16 @@ mod submit;
 mod trends;
 mod worker;
 
-use clap::Subcommand;
+use clap::{Parser, Subcommand};
 
 use crate::failure::Outcome;
+
+#[derive(Parser)]
+#[command(version, about)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use perflane_dispatcher::Duties;
-use perflane_dispatcher::intake::{Gathered, Listing};
+use perflane_dispatcher::intake::Listing;
 use perflane_fleet::Fleet;
 use perflane_fleet::lanes::LanesInForce;
 use perflane_worker::Signals;
@@ -14,14 +14,14 @@ use tokio_util::sync::CancellationToken;
 use crate::address::{Address, Holder};
 use crate::client::Client;
 use crate::console::note;
-use crate::crew::Crew;
 use crate::direct::names_dispatcher;
 use crate::failure::{Failure, Outcome};
 use crate::interrupts::Interrupts;
 use crate::preflight::Preflight;
 use crate::report::Outputs;
 use crate::settings::{self, given};
-use crate::submitting;
+use crate::submitting::{self, LocalBuild};
+use crate::worker_setup::WorkerSetup;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -38,8 +38,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(mut args: Args) -> Outcome {
-    let cleared = args.preflight.clear(&args.builds, Listing::Run).await?;
-    let builds = cleared.builds.into_iter().map(|(build, _)| build).collect();
+    let ready = args
+        .preflight
+        .check_builds(&args.builds, Listing::Run)
+        .await?;
+    let builds = ready.builds.into_iter().map(|(build, _)| build).collect();
     let settings = &args.preflight.settings;
     if names_dispatcher() {
         note(format!(
@@ -51,9 +54,7 @@ pub(crate) async fn run(mut args: Args) -> Outcome {
     let mut said = false;
     loop {
         if let Some(fleet) = settings.try_fleet().await? {
-            return args
-                .host(fleet, cleared.lanes, builds, cleared.workers)
-                .await;
+            return args.host(fleet, ready.lanes, builds, ready.workers).await;
         }
         match Address::find(&settings.state(), Holder::Embedded) {
             Some(address) if address.stays => {
@@ -76,7 +77,7 @@ impl Args {
         &self,
         fleet: Fleet,
         lanes: LanesInForce,
-        mut builds: Vec<Gathered>,
+        mut builds: Vec<LocalBuild>,
         workers: usize,
     ) -> Outcome {
         let settings = &self.preflight.settings;
@@ -98,17 +99,23 @@ impl Args {
         let state = settings.state();
         let left = address.leave(&state, Holder::Embedded);
         let _address = left.map_err(|cause| Failure::file(&state, cause))?;
-        let crew = Crew {
+        let worker_setup = WorkerSetup {
             settings: settings.clone(),
-            equipment: self.preflight.equipment.clone(),
+            worker_options: self.preflight.worker_options.clone(),
             queue: settings.queue().await?,
             fleet,
         };
         let (signals, stop) = (Signals::default(), CancellationToken::new());
-        let workers = crew.start(workers, &signals).await?;
-        let leader =
-            perflane_dispatcher::lead(crew.fleet.clone(), crew.queue, duties, stop.clone());
-        builds.iter_mut().for_each(|b| b.submission.attended = true);
+        let workers = worker_setup.start(workers, &signals).await?;
+        let leader = perflane_dispatcher::lead(
+            worker_setup.fleet.clone(),
+            worker_setup.queue,
+            duties,
+            stop.clone(),
+        );
+        for build in &mut builds {
+            build.gathered.submission.attended = true;
+        }
         let mut leader = tokio::spawn(leader);
         let outcome = tokio::select! {
             outcome = self.attend(&client, builds) => outcome,
@@ -116,15 +123,15 @@ impl Args {
         };
         signals.abort();
         workers.join_all().await;
-        if let Err(error) = perflane_dispatcher::trends::record_due(&crew.fleet).await {
+        if let Err(error) = perflane_dispatcher::trends::record_due(&worker_setup.fleet).await {
             note(format!("warning: metrics wait to be recorded: {error}"));
         }
         stop.cancel();
         outcome
     }
 
-    /// Submits the builds and sees them to their end. An interrupt cancels them.
-    async fn attend(&self, client: &Client, builds: Vec<Gathered>) -> Outcome {
+    /// Submits the builds and waits until they end. An interrupt cancels them.
+    async fn attend(&self, client: &Client, builds: Vec<LocalBuild>) -> Outcome {
         let (mut interrupts, mut ids) = (Interrupts::catch()?, Vec::new());
         for build in builds {
             ids.push(submitting::submit(client, build).await?.summary.id);

@@ -4,7 +4,7 @@ use std::io::{self};
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use perflane_fleet::lanes::{LanesFile, Provider};
+use perflane_fleet::lanes::{LanesFile, ScalingKind};
 use perflane_formats::yaml::{self, RepeatedKeys};
 use perflane_formats::{Error, text};
 use perflane_scheduler::sim::{BadScenario, Policy, Scenario, simulate};
@@ -57,7 +57,7 @@ fn try_lanes(scenario: &mut Scenario, path: &Path) -> Result<(), Error> {
     scenario.lock_ttl_s = file.workers.lock_ttl.as_secs_f64();
     scenario.idle_timeout_s = file.workers.idle_timeout.as_secs_f64();
     // A scenario with a fixed pool asks what the lanes would do on that pool.
-    if scenario.scaling.is_some() && file.scaling.provider != Provider::None {
+    if scenario.scaling.is_some() && file.scaling.provider != ScalingKind::None {
         scenario.scaling = Some(file.scaling.sizing());
     }
     Ok(())

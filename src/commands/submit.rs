@@ -62,21 +62,20 @@ struct Start {
 }
 
 pub(crate) async fn submit(args: SubmitArgs) -> Outcome {
-    let mut gathered = args.options.gather(
+    let mut build = args.options.gather(
         &args.build,
         &args.start.target.settings.library()?,
         Listing::Run,
     )?;
-    let submission = &mut gathered.submission;
-    let written = submitting::written(submission)?;
-    checkout::describe(&mut submission.origin, &written.origin);
+    let submission = &mut build.gathered.submission;
+    checkout::describe(&mut submission.origin, &build.written.origin);
     for text in &args.notify {
         submission
             .notify
             .push(callback(text, given(&args.notify_token))?);
     }
     let client = args.start.connect().await?;
-    let build = submitting::submit(&client, gathered).await?;
+    let build = submitting::submit(&client, build).await?;
     args.start.see_off(&client, build).await
 }
 

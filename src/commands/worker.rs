@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use perflane_fleet::lanes::WorkerSettings;
-use perflane_fleet::{Fleet, persist};
+use perflane_fleet::{Fleet, retry_store};
 use perflane_scheduler::LaneName;
 use perflane_worker::{Departure, Signals};
 
-use crate::crew::{Crew, Equipment};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::interrupts::Interrupts;
 use crate::settings::Settings;
+use crate::worker_setup::{WorkerOptions, WorkerSetup};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,13 +27,13 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "machine")]
     on_ec2: bool,
     #[command(flatten)]
-    equipment: Equipment,
+    worker_options: WorkerOptions,
     #[command(flatten)]
     settings: Settings,
 }
 
 pub(crate) async fn run(args: Args) -> Outcome {
-    args.equipment.check(1, &args.settings)?;
+    args.worker_options.check(1, &args.settings)?;
     let fleet = match args.settings.servers()? {
         Some(_) => args.settings.try_fleet().await?,
         None => None,
@@ -44,10 +44,10 @@ pub(crate) async fn run(args: Args) -> Outcome {
              without servers, use `perflane dispatcher --workers N` or `perflane run`",
         )
     })?;
-    let crew = Crew {
+    let worker_setup = WorkerSetup {
         queue: args.settings.queue().await?,
         settings: args.settings,
-        equipment: args.equipment,
+        worker_options: args.worker_options,
         fleet,
     };
     let signals = Signals::default();
@@ -57,13 +57,15 @@ pub(crate) async fn run(args: Args) -> Outcome {
         false => args.machine,
     };
     tokio::select! {
-        ready = await_lanes(&crew.fleet) => ready?,
+        ready = await_lanes(&worker_setup.fleet) => ready?,
         () = signals.stopping() => return Ok(Exit::Passed),
         () = tokio::time::sleep(WorkerSettings::default().idle_timeout), if !args.permanent => {
             return Ok(Exit::Passed);
         }
     }
-    let mut worker = crew.worker(args.only, args.permanent, signals).await?;
+    let mut worker = worker_setup
+        .worker(args.only, args.permanent, signals)
+        .await?;
     worker.record.machine = machine;
     match worker.run().await? {
         Departure::Idle => tracing::info!("left the fleet, as there is nothing to do"),
@@ -76,7 +78,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
 async fn await_lanes(fleet: &Fleet) -> Result<(), Failure> {
     if fleet.lanes().await?.is_none() {
         tracing::info!("waiting for a dispatcher to start");
-        while persist(|| fleet.lanes()).await?.is_none() {
+        while retry_store(|| fleet.lanes()).await?.is_none() {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }

@@ -100,7 +100,7 @@ fn draw(bar: &ProgressBar, units: &mut Vec<ProgressBar>, progress: &BuildProgres
     }
 }
 
-/// Adds to `lines` what has changed, and a sign of life if nothing has for long.
+/// Adds to `lines` what has changed, and a status line if nothing has for a long time.
 fn tell(
     told: &mut HashSet<String>,
     last: &mut Instant,

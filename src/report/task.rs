@@ -1,5 +1,7 @@
 //! The progress and results of one DSI task that is run by hand.
 
+use std::path::Path;
+
 use perflane_dsi::{Event, TaskOutcome, TestResult, TestStatus};
 use perflane_formats::metric::{Measured, with_details};
 use serde_json::json;
@@ -18,11 +20,12 @@ pub(crate) fn print_outcome(outcome: &TaskOutcome, as_json: bool) {
     }
 }
 
-pub(crate) fn show_progress(event: Event) {
+pub(crate) fn show_progress(event: Event, work_dir: &Path) {
     let line = match event {
-        Event::StageStarted(stage) => format!("{stage} ..."),
+        Event::StageStarted(stage) => format!("{} ...", stage.name_in(work_dir)),
         Event::StageEnded { stage, elapsed, ok } => format!(
-            "{stage} {} after {}",
+            "{} {} after {}",
+            stage.name_in(work_dir),
             if ok { "done" } else { "stopped" },
             seconds(elapsed.as_secs_f64())
         ),

@@ -22,7 +22,7 @@ fn percent(percent: Option<f64>) -> String {
     or_blank(percent, |percent| format!("{percent:+.1}%"))
 }
 
-/// Prints how a patch compares with its base. Its tests have had their say, so nothing here fails.
+/// Prints how a patch compares with its base. Errors are ignored: the tests set the exit status.
 pub(super) async fn compare_patch(client: &Client, build: &BuildView) {
     let mut passed = build
         .tests
@@ -226,7 +226,7 @@ pub(crate) fn describe_changes(changes: &[ChangeView]) -> String {
 }
 
 /// A change in a file's series, with the name of the series and of its row.
-pub(crate) type Found<'a> = (&'a str, Option<&'a str>, &'a perflane_stats::Change);
+pub(crate) type Found<'a> = (&'a str, Option<&'a str>, &'a perflane_stats::DetectedChange);
 
 pub(crate) fn describe_found(found: &[Found<'_>]) -> String {
     let cells = |(series, label, change): &Found<'_>| {

@@ -1,18 +1,18 @@
 //! Telling a broken worker from a broken build.
 //!
-//! Failures alone prove nothing: a bad build fails on every worker, and must not empty the pool.
-//! A worker is unfit only when another has run what it could not.
+//! A bad build fails on every worker, and must not make them all leave. So a worker is unfit only
+//! when another worker has run a unit that failed on this one.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use perflane_fleet::records::{Activity, JobState, JournalEntry, Worker};
+use perflane_fleet::records::{Activity, Features, JobState, JournalEntry, Worker};
 use perflane_fleet::{Error, Fleet};
 use perflane_scheduler::{BuildId, JobId, WorkerId};
 use tokio::time::{sleep, timeout};
 
 const FAILURES_IN_A_ROW: usize = 3;
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_EVERY: Duration = Duration::from_millis(250);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
 /// The units at which infrastructure has failed since this worker last ran one.
@@ -42,8 +42,8 @@ impl Health {
         Ok(false)
     }
 
-    /// Stays away while another worker could take `job`, so that its next attempt is elsewhere.
-    pub(crate) async fn rest(fleet: &Fleet, me: &WorkerId, job: &JobId) {
+    /// Waits while another worker could take `job`, so that its next attempt runs on that worker.
+    pub(crate) async fn rest(fleet: &Fleet, me: &WorkerId, job: &JobId, needs: &Features) {
         let could_take = async || {
             let Some(job) = fleet.job(job).await? else {
                 return Ok(false);
@@ -53,13 +53,18 @@ impl Health {
                     && matches!(other.activity, Activity::Idle | Activity::Busy(_))
                     && other.only.as_ref().is_none_or(|o| o.contains(&job.lane))
             };
-            let open = !matches!(job.state, JobState::Claimed(_));
-            Ok::<_, Error>(open && fleet.workers().await?.iter().any(able))
+            if matches!(job.state, JobState::Claimed(_)) {
+                return Ok(false);
+            }
+            let others = fleet.workers().await?.into_iter().filter(able);
+            let others: Vec<_> = others.map(|other| other.id).collect();
+            let features = fleet.worker_features(&others).await?;
+            Ok::<_, Error>(features.iter().any(|theirs| theirs.covers(needs)))
         };
         let wait = async {
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_EVERY).await;
             while could_take().await.unwrap_or(true) {
-                sleep(LOOK_EVERY).await;
+                sleep(POLL_EVERY).await;
             }
         };
         let _ = timeout(LONGEST_REST, wait).await;

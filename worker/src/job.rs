@@ -6,28 +6,28 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use perflane_fleet::records::{
-    Archive, Build, BuildDetail, Detailed, Inputs, PlannedUnit, Progress, TestDetail, TestStatus,
-    UnitResult,
+    Archive, Build, BuildDetail, Detailed, Features, Inputs, PlannedUnit, Progress, TestDetail,
+    TestStatus, UnitResult,
 };
-use perflane_fleet::{Claim, Fleet, Token, now, persist};
+use perflane_fleet::{Claim, Fleet, Token, now, retry_store};
 use perflane_scheduler::{BuildId, Lane, WorkerId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::life::Error;
-use crate::lookout::Outlook;
-use crate::runner::{Assignment, Glimpse, Outcome, Runner, Warmth};
+use crate::error::Error;
+use crate::heartbeat::FleetState;
+use crate::runner::{Assignment, Outcome, Runner, UnitProgress, Warmth};
 use crate::signals::Signals;
 use crate::stages::tail_of;
 
 const FIRST_REPORT: Duration = Duration::from_millis(400);
 const SLOWEST_REPORTS: Duration = Duration::from_secs(5);
 
-/// What a job says about the worker that ran it.
+/// How a job ended, as far as that shows whether the worker is healthy.
 pub(crate) enum JobEnd {
     Ran,
-    Spoiled { unit: u32 },
-    NothingLearned,
+    InfrastructureFailed { unit: u32 },
+    Inconclusive,
 }
 
 type DetailedInputs = Detailed<Inputs, BuildDetail>;
@@ -37,6 +37,12 @@ type DetailedInputs = Detailed<Inputs, BuildDetail>;
 pub(crate) struct LastInputs(Option<(BuildId, Arc<DetailedInputs>)>);
 
 impl LastInputs {
+    /// Empty if the inputs of that build were not read.
+    pub(crate) fn needs_of(&self, id: &BuildId) -> Features {
+        let known = self.0.as_ref().filter(|(build, _)| build == id);
+        known.map_or_else(Features::default, |(_, inputs)| inputs.detail.all_needs())
+    }
+
     async fn of(
         &mut self,
         fleet: &Fleet,
@@ -46,7 +52,7 @@ impl LastInputs {
             Some(known) => known,
             None => (
                 id.clone(),
-                Arc::new(persist(|| fleet.detailed_inputs(id)).await?),
+                Arc::new(retry_store(|| fleet.detailed_inputs(id)).await?),
             ),
         };
         Ok(Arc::clone(&self.0.insert(known).1))
@@ -58,9 +64,9 @@ pub(crate) struct JobRun<'a> {
     worker: &'a WorkerId,
     signals: &'a Signals,
     claim: Claim,
-    outlook: watch::Receiver<Outlook>,
-    /// The doubts that have been looked into.
-    settled: u64,
+    fleet_state: watch::Receiver<FleetState>,
+    /// The notice count at the last check for a cancel or a lost claim.
+    checked_at_count: u64,
     /// Ends the current unit: the build is cancelled, the claim is lost or the worker must stop.
     cancel: CancellationToken,
     /// The plan from the current position on, as far as it has been read.
@@ -68,12 +74,12 @@ pub(crate) struct JobRun<'a> {
 }
 
 /// What stays the same through a job.
-struct Setting {
+struct JobContext {
     build: Build,
     inputs: Arc<DetailedInputs>,
     claim: Token,
     cancel: CancellationToken,
-    glimpse: watch::Sender<Glimpse>,
+    glimpse: watch::Sender<UnitProgress>,
 }
 
 impl<'a> JobRun<'a> {
@@ -81,7 +87,7 @@ impl<'a> JobRun<'a> {
         fleet: &'a Fleet,
         worker: &'a WorkerId,
         claim: Claim,
-        outlook: &watch::Receiver<Outlook>,
+        fleet_state: &watch::Receiver<FleetState>,
         signals: &'a Signals,
     ) -> Self {
         Self {
@@ -89,8 +95,8 @@ impl<'a> JobRun<'a> {
             worker,
             signals,
             claim,
-            settled: outlook.borrow().doubts,
-            outlook: outlook.clone(),
+            checked_at_count: fleet_state.borrow().notice_count,
+            fleet_state: fleet_state.clone(),
             cancel: signals.abort.child_token(),
             ahead: VecDeque::new(),
         }
@@ -104,14 +110,14 @@ impl<'a> JobRun<'a> {
         let id = self.claim.job().id.clone();
         tracing::info!("took job {id}");
         match self.run_units(runner, inputs).await {
-            // Handing it on would only carry the same fault to the next worker.
+            // The build is cancelled, as every other worker would fail to read its records too.
             Err(Error::Fleet(error)) => {
                 let reason = error.to_string();
                 tracing::error!("job {id} cannot run: {reason}");
-                let cancel = persist(|| self.fleet.cancel(&id.build, &reason));
-                self.signals.patiently(cancel).await?;
-                self.signals.patiently(self.claim.end(None)).await?;
-                Ok(JobEnd::NothingLearned)
+                let cancel = retry_store(|| self.fleet.cancel(&id.build, &reason));
+                self.signals.unless_aborted(cancel).await?;
+                self.signals.unless_aborted(self.claim.end(None)).await?;
+                Ok(JobEnd::Inconclusive)
             }
             outcome => outcome,
         }
@@ -122,14 +128,14 @@ impl<'a> JobRun<'a> {
         runner: &mut dyn Runner,
         inputs: &mut LastInputs,
     ) -> Result<JobEnd, Error> {
-        let Some(setting) = self.load(inputs).await? else {
-            self.signals.patiently(self.claim.end(None)).await?;
-            return Ok(JobEnd::NothingLearned);
+        let Some(context) = self.load(inputs).await? else {
+            self.signals.unless_aborted(self.claim.end(None)).await?;
+            return Ok(JobEnd::Inconclusive);
         };
-        let (mut end, mut last) = (JobEnd::NothingLearned, None);
+        let (mut end, mut last) = (JobEnd::Inconclusive, None);
         while self.may_go_on().await? {
             let planned = last.insert(self.current().await?);
-            let unit = self.assign(&setting, planned);
+            let unit = self.assign(&context, planned);
             let (mut outcome, was_set_up) = match self.set_up(runner, &unit).await? {
                 Ok(()) if !self.claim.is_held() || self.cancel.is_cancelled() => break,
                 Ok(()) => (self.watched(&unit, runner.run(&unit)).await, true),
@@ -151,7 +157,7 @@ impl<'a> JobRun<'a> {
         }
         let mut archive = None;
         if let Some(planned) = &last {
-            let path = runner.collect(&self.assign(&setting, planned)).await;
+            let path = runner.collect(&self.assign(&context, planned)).await;
             archive = path.map(|path| Archive {
                 task: planned.unit.task,
                 worker: self.worker.clone(),
@@ -159,26 +165,26 @@ impl<'a> JobRun<'a> {
             });
         }
         self.signals
-            .patiently(self.claim.end(archive.as_ref()))
+            .unless_aborted(self.claim.end(archive.as_ref()))
             .await?;
         Ok(end)
     }
 
     /// None if the build has been cancelled.
-    async fn load(&mut self, inputs: &mut LastInputs) -> Result<Option<Setting>, Error> {
+    async fn load(&mut self, inputs: &mut LastInputs) -> Result<Option<JobContext>, Error> {
         let (fleet, job) = (self.fleet, self.claim.job());
         let id = &job.id.build;
         let read = async {
             futures::try_join!(
-                persist(|| fleet.build(id)),
+                retry_store(|| fleet.build(id)),
                 inputs.of(fleet, id),
-                persist(|| fleet.plan_from(id, job.next)),
+                retry_store(|| fleet.plan_from(id, job.next)),
             )
         };
-        let (build, inputs, ahead) = self.signals.patiently(read).await?;
+        let (build, inputs, ahead) = self.signals.unless_aborted(read).await?;
         self.ahead = ahead.into();
         let wanted = build.filter(|build| build.cancelled.is_none());
-        Ok(wanted.map(|build| Setting {
+        Ok(wanted.map(|build| JobContext {
             build: build.into_record(),
             inputs,
             claim: self.claim.token().clone(),
@@ -188,25 +194,25 @@ impl<'a> JobRun<'a> {
     }
 
     async fn may_go_on(&mut self) -> Result<bool, Error> {
-        self.signals.patiently(self.settle_doubts()).await?;
+        self.signals.unless_aborted(self.check_claim()).await?;
         let stopped = self.cancel.is_cancelled() || self.signals.drain.is_cancelled();
         Ok(self.claim.is_held() && self.claim.job().has_units() && !stopped)
     }
 
-    async fn settle_doubts(&mut self) -> Result<(), perflane_fleet::Error> {
-        let doubts = self.outlook.borrow().doubts;
-        if doubts == self.settled {
+    async fn check_claim(&mut self) -> Result<(), perflane_fleet::Error> {
+        let notice_count = self.fleet_state.borrow().notice_count;
+        if notice_count == self.checked_at_count {
             return Ok(());
         }
         let id = self.claim.job().id.clone();
-        let build = persist(|| self.fleet.build(&id.build)).await?;
+        let build = retry_store(|| self.fleet.build(&id.build)).await?;
         let cancelled = build.is_none_or(|build| build.cancelled.is_some());
         if !self.claim.refresh().await? || cancelled {
             let why = if cancelled { "cancelled" } else { "revoked" };
             tracing::info!("job {id} is {why}");
             self.cancel.cancel();
         }
-        self.settled = doubts;
+        self.checked_at_count = notice_count;
         Ok(())
     }
 
@@ -216,31 +222,31 @@ impl<'a> JobRun<'a> {
                 return Ok(planned.clone());
             }
             let job = self.claim.job();
-            let read = persist(|| self.fleet.plan_from(&job.id.build, job.next));
-            self.ahead = self.signals.patiently(read).await?.into();
+            let read = retry_store(|| self.fleet.plan_from(&job.id.build, job.next));
+            self.ahead = self.signals.unless_aborted(read).await?.into();
         }
     }
 
-    fn assign<'s>(&self, setting: &'s Setting, planned: &'s PlannedUnit) -> Assignment<'s>
+    fn assign<'s>(&self, context: &'s JobContext, planned: &'s PlannedUnit) -> Assignment<'s>
     where
         'a: 's,
     {
-        let lanes = &self.outlook.borrow().lanes;
-        let lane = lanes.served().find(|lane| lane.name == setting.build.lane);
+        let lanes = &self.fleet_state.borrow().lanes;
+        let lane = lanes.served().find(|lane| lane.name == context.build.lane);
         let by_lane = lane.map_or_else(|| Lane::new("").timeout, |lane| lane.timeout);
-        let task = &setting.inputs.record.tasks[planned.unit.task as usize];
-        setting.glimpse.send_replace(Glimpse::default());
+        let task = &context.inputs.record.tasks[planned.unit.task as usize];
+        context.glimpse.send_replace(UnitProgress::default());
         Assignment {
             worker: self.worker,
-            build: &setting.build,
-            inputs: &setting.inputs.record,
-            detail: setting.inputs.detail.task(planned.unit.task),
+            build: &context.build,
+            inputs: &context.inputs.record,
+            detail: context.inputs.detail.task(planned.unit.task),
             planned,
-            claim: &setting.claim,
+            claim: &context.claim,
             timeout: task.timeout.unwrap_or(by_lane),
             reuse_hosts: lanes.settings.workers.reuse_hosts,
-            cancel: &setting.cancel,
-            glimpse: &setting.glimpse,
+            cancel: &context.cancel,
+            glimpse: &context.glimpse,
         }
     }
 
@@ -257,13 +263,13 @@ impl<'a> JobRun<'a> {
         if cold.is_some() || self.claim.job().holder().is_some_and(|h| h.setting_up) {
             let task = unit.planned.unit.task;
             self.signals
-                .patiently(self.claim.set_up(task, cold))
+                .unless_aborted(self.claim.set_up(task, cold))
                 .await?;
         }
         Ok(Ok(()))
     }
 
-    /// Does `work`, and meanwhile reports on it and heeds a cancel.
+    /// Does `work`, and meanwhile reports its progress and checks for a cancel.
     async fn watched<T>(&mut self, unit: &Assignment<'_>, work: impl Future<Output = T>) -> T {
         tokio::select! {
             biased;
@@ -276,11 +282,11 @@ impl<'a> JobRun<'a> {
         let (started, mut shown) = (Instant::now(), Progress::default());
         loop {
             let pause = (started.elapsed() / 10).clamp(FIRST_REPORT, SLOWEST_REPORTS);
-            let _ = tokio::time::timeout(pause, self.outlook.changed()).await;
-            if let Err(error) = self.settle_doubts().await {
+            let _ = tokio::time::timeout(pause, self.fleet_state.changed()).await;
+            if let Err(error) = self.check_claim().await {
                 tracing::error!("{error}");
             }
-            let Glimpse { stage, test, log } = unit.glimpse.borrow().clone();
+            let UnitProgress { stage, test, log } = unit.glimpse.borrow().clone();
             let output = log.and_then(|log| tail_of(&log).ok()).unwrap_or_default().0;
             let progress = Progress {
                 stage,
@@ -292,8 +298,9 @@ impl<'a> JobRun<'a> {
             }
             match self.claim.report(&progress).await {
                 Ok(true) => shown = progress,
-                // A cut or a revocation; the next round finds out which.
-                Ok(false) => self.settled = self.settled.wrapping_sub(1),
+                // The job was cut or revoked. Changing the count makes the next iteration check
+                // which.
+                Ok(false) => self.checked_at_count = self.checked_at_count.wrapping_sub(1),
                 Err(_) => {}
             }
         }
@@ -302,22 +309,22 @@ impl<'a> JobRun<'a> {
     async fn record(&mut self, result: &UnitResult, details: &[TestDetail]) -> Result<(), Error> {
         self.ahead.pop_front();
         self.signals
-            .patiently(self.claim.record_detailed(result, details))
+            .unless_aborted(self.claim.record_detailed(result, details))
             .await
     }
 
-    /// Hands the job on for another attempt. If a set-up has had its last, none of the job's units
-    /// can run, and all end with it.
+    /// Hands the job back for another attempt. If its set-up has failed on the last attempt, every
+    /// remaining unit gets the same result.
     async fn fail(&mut self, outcome: Outcome, was_set_up: bool) -> Result<JobEnd, Error> {
         let Outcome { result, spoiled } = outcome;
-        let attempts = self.outlook.borrow().lanes.settings.workers.attempts;
+        let attempts = self.fleet_state.borrow().lanes.settings.workers.attempts;
         let first = result.tests.first();
         let status = first.map_or(TestStatus::Error, |test| test.status);
         let message = first.and_then(|t| t.message.clone()).unwrap_or_default();
         tracing::warn!("job {}: {message}", self.claim.job().id);
         if was_set_up || (spoiled && self.claim.job().attempts < attempts) {
             self.signals
-                .patiently(self.claim.fail(&result, attempts))
+                .unless_aborted(self.claim.fail(&result, attempts))
                 .await?;
         } else {
             self.record(&result, &[]).await?;
@@ -326,11 +333,11 @@ impl<'a> JobRun<'a> {
                 let result = UnitResult::unjudged(&planned, self.worker, status, &message);
                 self.record(&result, &[]).await?;
             }
-            self.signals.patiently(self.claim.end(None)).await?;
+            self.signals.unless_aborted(self.claim.end(None)).await?;
         }
         Ok(match spoiled {
-            true => JobEnd::Spoiled { unit: result.unit },
-            false => JobEnd::NothingLearned,
+            true => JobEnd::InfrastructureFailed { unit: result.unit },
+            false => JobEnd::Inconclusive,
         })
     }
 }

@@ -1,15 +1,19 @@
 //! The perflane worker: holds its lock, takes a job, runs it, reports, and retires when idle.
 
+mod error;
 mod health;
+mod heartbeat;
 mod job;
-mod life;
-mod lookout;
+mod main_loop;
 mod recent;
 mod runner;
 mod signals;
 mod stages;
 
-pub use life::{Departure, Error, Worker};
-pub use runner::{Assignment, Glimpse, Outcome, Runner, Warmth};
+pub use error::Error;
+pub use main_loop::{Departure, Worker};
+#[doc(hidden)]
+pub use runner::UnitProgress as Glimpse;
+pub use runner::{Assignment, Outcome, Runner, UnitProgress, Warmth};
 pub use signals::Signals;
 pub use stages::StageRunner;

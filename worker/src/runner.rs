@@ -1,4 +1,4 @@
-//! The line between holding a job and running its units.
+//! The interface between claiming a job and running its units.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,18 +26,18 @@ pub struct Assignment<'a> {
     pub timeout: Duration,
     pub reuse_hosts: bool,
     pub cancel: &'a CancellationToken,
-    pub glimpse: &'a watch::Sender<Glimpse>,
+    pub glimpse: &'a watch::Sender<UnitProgress>,
 }
 
 /// What a unit is doing at the moment.
 #[derive(Clone, Debug, Default)]
-pub struct Glimpse {
+pub struct UnitProgress {
     pub stage: Option<String>,
     pub test: Option<String>,
     pub log: Option<PathBuf>,
 }
 
-/// What came of a unit, or of a set-up that failed.
+/// The outcome of a unit, or of a set-up that failed.
 #[derive(Debug)]
 pub struct Outcome {
     pub result: UnitResult,

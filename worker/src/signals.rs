@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::life::Error;
+use crate::error::Error;
 
 /// How long a worker that must stop waits for a store that does not answer.
-pub(crate) const LAST_WORDS_WITHIN: Duration = Duration::from_secs(5);
+pub(crate) const FINAL_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The two ways to stop a worker.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ impl Default for Signals {
 }
 
 impl Signals {
-    /// Signals that follow these, and can also be given to one worker alone.
+    /// Signals that are triggered by these, and that can also drain one worker alone.
     pub fn child(&self) -> Self {
         let (drain, abort) = (self.drain.child_token(), self.abort.clone());
         Self { drain, abort }
@@ -50,14 +50,14 @@ impl Signals {
         self.abort.cancelled().await;
     }
 
-    /// Waits for the store, which may be away for any time, but not for long after an abort.
-    pub(crate) async fn patiently<T>(
+    /// Waits for `work` through any outage of the store, but gives up shortly after an abort.
+    pub(crate) async fn unless_aborted<T>(
         &self,
         work: impl Future<Output = Result<T, perflane_fleet::Error>>,
     ) -> Result<T, Error> {
         let give_up = async {
             self.abort.cancelled().await;
-            sleep(LAST_WORDS_WITHIN).await;
+            sleep(FINAL_WRITE_TIMEOUT).await;
         };
         tokio::select! {
             outcome = work => Ok(outcome?),

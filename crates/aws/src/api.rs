@@ -6,10 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::fault::Fault;
+use crate::fault::Reply;
 
 pub(crate) type Tags = BTreeMap<String, String>;
-pub(crate) type Reply<T> = Result<T, Fault>;
 
 #[async_trait]
 pub(crate) trait Account: Send + Sync {

@@ -6,7 +6,7 @@ use perflane_dsi::{Blame, Error};
 use perflane_fleet::Backoff;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::Reply;
+pub(crate) type Reply<T> = Result<T, Fault>;
 
 /// The code of a request that got no answer, or that of a server error. It may have taken effect.
 pub(crate) const NO_ANSWER: &str = "NoAnswer";

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use perflane_fleet::machines::{LaunchError, Launcher, Survey};
+use perflane_fleet::instances::{LaunchError, Launcher, Survey};
 
 use crate::api::{Account, AutoScaling, Group, Member};
 

@@ -6,6 +6,7 @@
 
 #[cfg_attr(not(feature = "sdk"), allow(dead_code))]
 mod api;
+mod cloud;
 mod ec2;
 mod fault;
 mod group;
@@ -20,27 +21,12 @@ mod tests;
 use std::sync::Arc;
 
 use perflane_dsi::Provider;
-use perflane_fleet::Fleet;
-use perflane_fleet::machines::Launcher;
+use perflane_fleet::instances::Launcher;
 
-use self::api::Account;
+use self::cloud::account;
+pub use self::cloud::{Cloud, NotBuiltIn};
 pub use self::metadata::{Metadata, MetadataError};
 pub use self::reaper::{Found, Reason, Sweep};
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "this perflane was built without AWS; install the .deb, \
-     or repeat your `cargo install` with --features aws"
-)]
-pub struct NotBuiltIn;
-
-/// Reads no setting and makes no call until it is first used.
-fn account() -> Result<Arc<dyn Account>, NotBuiltIn> {
-    #[cfg(feature = "sdk")]
-    return Ok(Arc::new(sdk::Sdk::default()));
-    #[cfg(not(feature = "sdk"))]
-    Err(NotBuiltIn)
-}
 
 pub fn available() -> Result<(), NotBuiltIn> {
     account().map(drop)
@@ -51,24 +37,7 @@ pub fn worker_group(name: &str) -> Result<Arc<dyn Launcher>, NotBuiltIn> {
     Ok(Arc::new(group::WorkerGroup::new(account()?, name)))
 }
 
-/// One fleet's clusters on EC2.
-#[derive(Clone)]
-pub struct Cloud {
-    account: Arc<dyn Account>,
-    namespace: String,
-    fleet: Option<Fleet>,
-}
-
 impl Cloud {
-    /// Without a `fleet`, clusters have no owner that a reaper could ask after, only a time limit.
-    pub fn new(namespace: &str, fleet: Option<Fleet>) -> Result<Self, NotBuiltIn> {
-        Ok(Self {
-            account: account()?,
-            namespace: namespace.to_owned(),
-            fleet,
-        })
-    }
-
     pub fn provider(self) -> Arc<dyn Provider> {
         Arc::new(ec2::Ec2Provider::new(self))
     }

@@ -15,8 +15,9 @@ use serde::Serialize;
 use tokio::time::sleep;
 
 use crate::api::Resource;
+use crate::cloud::Cloud;
 use crate::ec2::remove;
-use crate::{Cloud, tags};
+use crate::tags;
 
 /// Besides whenever a worker is lost with a cluster.
 const SWEEP_EVERY: Duration = Duration::from_secs(5 * 60);

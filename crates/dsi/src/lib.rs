@@ -1,47 +1,42 @@
 //! Runs one performance task on one cluster, stage by stage.
 
-pub mod analysis;
-mod archive;
-mod atlas;
-pub mod bootstrap;
-pub mod by_hand;
-pub mod cache;
-mod cluster;
+mod base;
 pub mod config;
-mod context;
-mod error;
-mod ftdc;
-mod homes;
-mod hooks;
 pub mod host;
-pub mod library;
-mod lines;
-mod machines;
-mod mongodb;
-mod network_delays;
-mod options;
-mod outcome;
-mod process;
+mod lifecycle;
 pub mod provider;
-pub mod redact;
-pub mod results;
-mod run;
-mod shell;
-mod stage;
-mod system_setup;
-mod task;
-mod test_control;
+mod reports;
+mod runtime;
+mod services;
 #[cfg(test)]
-mod testing;
-mod transcript;
-mod workload_setup;
+#[path = "../../../tests/e2e/skip.rs"]
+mod skip;
+mod stages;
+#[cfg(test)]
+mod tests;
 
-pub use archive::pack;
-pub use cluster::Cluster;
-pub use context::{Context, Event, sweep};
-pub use error::{Blame, Error, Result};
-pub use options::TaskOptions;
-pub use outcome::{FailedCheck, TaskOutcome, TestResult, TestStatus};
+pub use base::cache;
+pub use base::error::{Blame, Error, ErrorKind, Result};
+pub use base::outcome::{FailedCheck, TaskOutcome, TestResult, TestStatus};
+pub use base::stage::Stage;
+pub use config::options::TaskOptions;
+pub use config::{bootstrap, library, redact};
+pub use lifecycle::archive::pack;
+pub use lifecycle::by_hand;
+pub use lifecycle::cluster::Cluster;
+pub use lifecycle::shell::{Ran, Shell};
+pub use provider::context::{Context, Event, sweep};
 pub use provider::{Provider, check_hosts_file};
-pub use shell::{Ran, Shell};
-pub use stage::Stage;
+
+/// The analysis stage: judges a run by what it left in `reports/`, and writes `report.json`.
+pub mod analysis {
+    pub use crate::lifecycle::released::analyse as run;
+    pub use crate::stages::analysis::Verdict;
+}
+
+/// Reads the results of a `run` entry.
+pub mod results {
+    pub use crate::base::released::TYPES;
+    pub use crate::lifecycle::released::record;
+    pub use crate::reports::{Parsed, check_type, parse_output};
+}

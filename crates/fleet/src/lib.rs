@@ -3,49 +3,29 @@
 //!
 //! [`store`] and [`queue`] are small primitives with two adapters each. Every rule is written
 //! once, above them: [`Fleet`] for anyone, [`Claim`] for a worker, [`Lead`] for the leader.
+//!
+//! A folder imports only those before it: `base`, `ports`, `records`, `files`, `ops`.
 
-mod address;
-pub mod artifacts;
-pub mod backup;
-pub mod build_file;
-mod builds;
-pub mod bundle;
-mod change;
-mod claim;
-pub mod clusters;
-mod error;
-mod fleet;
-pub mod history;
-mod keys;
-pub mod lanes;
-mod lead;
-mod lock;
-pub mod machines;
-pub mod notify;
-mod outbox;
-mod presence;
-pub mod queue;
+mod base;
+mod files;
+mod ops;
+mod ports;
 pub mod records;
-pub mod retention;
-mod retry;
-pub mod store;
-mod stored;
 #[cfg(test)]
-mod tests;
-mod token;
-mod totals;
-pub mod trends;
+#[path = "../../../tests/e2e/skip.rs"]
+mod skip;
 
-pub use address::without_password;
-pub use builds::{Accepted, BuildPage, NewBuild, Running};
-pub use change::{Change, ChangeFeed, Notices, Update};
-pub use claim::Claim;
-pub use error::Error;
-pub use fleet::{Fleet, now};
-pub use lead::{Layout, Lead};
-pub use outbox::{Notification, Subject};
-pub use presence::{Presence, Renewal};
-pub use retry::{Backoff, persist};
-pub use stored::Seen;
-pub use token::Token;
-pub use totals::{LaneTotals, ScalingTotals};
+pub use base::{Backoff, Error, Seen, Token, now, retry_store, without_password};
+pub use files::{build_file, bundle, lanes, notify};
+pub use ops::{
+    Accepted, BuildPage, ChangeFeed, Claim, Fleet, LaneTotals, Layout, Lead, NewBuild, Notices,
+    Notification, Presence, Renewal, Running, ScalingTotals, StoreEvent, Subject, Update, backup,
+    clusters, durations, instances, retention, trends,
+};
+pub use ports::{artifacts, queue, store};
+
+// Released names.
+#[doc(hidden)]
+pub use base::retry_store as persist;
+#[doc(hidden)]
+pub use ops::{StoreEvent as Change, durations as history, instances as machines};

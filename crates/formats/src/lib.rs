@@ -10,6 +10,10 @@ pub mod names;
 pub mod perf;
 pub mod report;
 pub mod results;
+pub mod sheet;
+#[cfg(test)]
+#[path = "../../../tests/e2e/skip.rs"]
+mod skip;
 pub mod test_list;
 pub mod text;
 pub mod timings;

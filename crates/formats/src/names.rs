@@ -1,11 +1,9 @@
 //! Finds which test of a list a runner's report is talking about.
 //!
-//! Runners list a test in one spelling and report it in another: pytest's `tests/a.py::B::c` is class
-//! `tests.a.B`, name `c`.
+//! Runners list a test in one spelling and report it in another: pytest's `tests/a.py::B::c` is
+//! class `tests.a.B`, name `c`.
 
 use std::collections::HashMap;
-
-use crate::junit::Case;
 
 /// One spelling for all of a test's names: its parts joined by dots, parameters untouched.
 pub fn canonical(name: &str) -> String {
@@ -71,51 +69,16 @@ impl Matcher {
         })
     }
 
-    /// The test that `case` reports on: the case itself, or a file, class or parent test that holds it.
-    pub fn case(&self, case: &Case) -> Option<usize> {
-        self.itself(case).or_else(|| self.holder(case))
+    /// The test that is listed with exactly this name.
+    pub(crate) fn exact(&self, name: &str) -> Option<usize> {
+        self.exact.get(name)
     }
 
-    pub(crate) fn itself(&self, case: &Case) -> Option<usize> {
-        let class = canonical(case.class_or_suite());
-        let name = canonical(&case.name);
-        // A list may leave off the front of the class, down to the bare name.
-        let mut tails = class
-            .match_indices('.')
-            .take(MAX_PARTS)
-            .map(|(dot, _)| format!("{}.{name}", &class[dot + 1..]));
-        self.name(&case.full_name())
-            .or_else(|| self.name(&format!("{}.{}", case.class_or_suite(), case.name)))
-            .or_else(|| self.exact.get(&case.name))
-            .or_else(|| tails.find_map(|tail| self.canonical.get(&tail)))
-            .or_else(|| self.canonical.get(&name))
-    }
-
-    pub(crate) fn holder(&self, case: &Case) -> Option<usize> {
-        let class = canonical(case.class_or_suite());
-        // Go's `Parent/child`, and `test[1]` or `test(int)` for a set of parameters.
-        let mut parents = case
-            .name
-            .rmatch_indices(['/', '[', '('])
-            .take(MAX_PARTS)
-            .map(|(at, _)| canonical(&case.name[..at]));
-        // Java's `Outer$Nested` is a part of `Outer`.
-        let mut packages = class
-            .rmatch_indices(['.', '$'])
-            .take(MAX_PARTS)
-            .map(|(dot, _)| &class[..dot]);
-        parents
-            .find_map(|parent| {
-                self.canonical
-                    .get(&format!("{class}.{parent}"))
-                    .or_else(|| self.canonical.get(&parent))
-            })
-            .or_else(|| self.name(case.class_or_suite()))
-            .or_else(|| self.name(case.file.as_deref()?))
-            .or_else(|| packages.find_map(|package| self.canonical.get(package)))
-            .or_else(|| self.exact.get(&case.suite))
+    /// The test whose [`canonical`] name is `key`.
+    pub(crate) fn canonical(&self, key: &str) -> Option<usize> {
+        self.canonical.get(key)
     }
 }
 
 /// Keeps the work for one name in proportion to its length.
-const MAX_PARTS: usize = 16;
+pub(crate) const MAX_PARTS: usize = 16;

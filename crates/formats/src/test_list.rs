@@ -4,7 +4,8 @@ use std::path::Path;
 
 use indexmap::IndexSet;
 
-use crate::{Error, text};
+use crate::error::Error;
+use crate::text;
 
 /// Reads a list, however it was saved.
 pub fn read(path: impl AsRef<Path>) -> Result<Vec<String>, Error> {

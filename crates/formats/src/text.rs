@@ -6,7 +6,7 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use crate::Error;
+use crate::error::Error;
 
 /// The largest file that is read whole.
 pub const MAX_BYTES: u64 = 256 << 20;

@@ -5,8 +5,9 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use crate::error::Error;
 use crate::junit::{self, Status};
-use crate::{Error, json, text};
+use crate::{json, text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]

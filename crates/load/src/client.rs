@@ -8,7 +8,7 @@ use mongodb::error::{Error, ErrorKind, Result};
 use mongodb::options::{ClientOptions, FindOneOptions, FindOptions};
 use mongodb::{Client, Collection};
 
-use crate::ConnectError;
+use crate::error::ConnectError;
 use crate::workload::Server;
 
 /// A wrong address should be reported soon, while a run must outlast an election.

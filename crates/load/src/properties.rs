@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::InputError;
+use crate::error::InputError;
 
 const CORE: &str = "recordcount=1000\noperationcount=1000\nrequestdistribution=zipfian\n";
 const BUILT_IN: [(&str, &str); 3] = [

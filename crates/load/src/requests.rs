@@ -9,7 +9,7 @@ use rand::{Rng, RngExt};
 
 use crate::client::{Lookup, Request};
 use crate::measure::Operation;
-use crate::{Phase, Workload};
+use crate::workload::{Phase, Workload};
 
 pub(crate) struct Requests<'a> {
     workload: &'a Workload,

@@ -9,9 +9,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use crate::client::Table;
-use crate::measure::{Operation, Return, Tally};
+use crate::error::ConnectError;
+use crate::measure::{Operation, Report, Return, Status, Tally};
 use crate::requests::Requests;
-use crate::{ConnectError, Phase, Report, Status, Workload};
+use crate::workload::{Phase, Workload};
 
 /// A workload with its connections open.
 pub struct Benchmark {

@@ -6,9 +6,10 @@ use std::time::Duration;
 use mongodb::options::{ReadPreference, WriteConcern};
 use rand::distr::weighted::WeightedIndex;
 
+use crate::error::InputError;
 use crate::keys::{Distribution, KeyFormat};
 use crate::measure::Operation;
-use crate::{InputError, Properties};
+use crate::properties::Properties;
 
 /// Far above any real count, and low enough that sums of counts cannot overflow.
 const MANY: u64 = 1 << 60;

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::history::BLIND_GUESS;
+use crate::ids::{BuildId, JobId, Timestamp, WorkerId};
 use crate::timeline::{Setup, Timeline};
-use crate::{BuildId, JobId, Timestamp, WorkerId};
 
 /// What is left of a job.
 #[derive(Clone, Copy, Debug)]
@@ -33,9 +33,8 @@ impl Span {
     }
 }
 
-/// A claimed job.
 #[derive(Clone, Debug)]
-pub(crate) struct Run {
+pub(crate) struct ClaimedJob {
     pub span: Span,
     pub worker: WorkerId,
     pub since: Timestamp,
@@ -45,12 +44,12 @@ pub(crate) struct Run {
     pub warm: bool,
 }
 
-/// Where a claimed job stands, in seconds.
+/// The progress of a claimed job, in seconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Progress {
     /// Until the current unit ends.
     pub boundary: f64,
-    /// The part of `boundary` that history vouches for.
+    /// The part of `boundary` that is known from history.
     pub sure: f64,
     /// How long the current step has taken so far.
     pub elapsed: f64,
@@ -93,7 +92,7 @@ pub(crate) struct Build {
     waiting: BTreeMap<u32, (Span, Urgency)>,
     by_urgency: BTreeSet<(Urgency, u32)>,
     pub released: BTreeMap<u32, Span>,
-    pub running: BTreeMap<u32, Run>,
+    pub running: BTreeMap<u32, ClaimedJob>,
 }
 
 impl Build {
@@ -162,13 +161,13 @@ impl Build {
 
     /// A step that has overrun is expected to overrun as much again, and one without history to
     /// last at least as long again as it has.
-    pub(crate) fn progress(&self, run: &Run, now: Timestamp) -> Progress {
-        let elapsed = now.seconds_since(run.since);
-        let unit = self.timeline.work(run.span.current());
-        let known = self.timeline.unknown(run.span.current()) == 0;
-        let (expected, boundary, sure) = if run.setting_up {
-            let setup = self.setup(&run.span);
-            let expected = if run.warm { setup.warm } else { setup.cold };
+    pub(crate) fn progress(&self, claimed: &ClaimedJob, now: Timestamp) -> Progress {
+        let elapsed = now.seconds_since(claimed.since);
+        let unit = self.timeline.work(claimed.span.current());
+        let known = self.timeline.unknown(claimed.span.current()) == 0;
+        let (expected, boundary, sure) = if claimed.setting_up {
+            let setup = self.setup(&claimed.span);
+            let expected = if claimed.warm { setup.warm } else { setup.cold };
             let sure = (expected - elapsed).max(0.0) + if known { unit } else { 0.0 };
             (expected, (expected - elapsed).abs() + unit, sure)
         } else if known {
@@ -203,7 +202,7 @@ impl Build {
         let running = self
             .running
             .values()
-            .map(|run| (self.progress(run, now).boundary, run.span));
+            .map(|claimed| (self.progress(claimed, now).boundary, claimed.span));
         let unclaimed = self
             .unclaimed()
             .map(|span| (self.setup(&span).cold + work(span.current()), span));

@@ -1,15 +1,14 @@
 //! When and where to cut the unstarted tail off a running job.
 
-use crate::build::{Build, Progress, Run, Span};
+use crate::build::{Build, ClaimedJob, Progress, Span};
+use crate::event::Action;
+use crate::ids::Timestamp;
 use crate::lane::LaneState;
 use crate::pool::Supply;
+use crate::scheduler::Scheduler;
 use crate::share::Share;
-use crate::split::SLACK;
+use crate::split::{PAYBACK, SLACK};
 use crate::timeline::Setup;
-use crate::{Action, Scheduler, Timestamp};
-
-/// While others wait for workers, a set-up should buy this many times its length in work.
-pub(crate) const PAYBACK: f64 = 10.0;
 
 /// A cut and its release take a few writes, so it must save more seconds than this.
 const LEAST_GAIN: f64 = 0.05;
@@ -71,25 +70,25 @@ impl LaneState {
     pub(crate) fn stuck_tails(&self, now: Timestamp) -> Vec<Cut<'_>> {
         let mut cuts = Vec::new();
         for build in self.live_builds().rev() {
-            for (&start, run) in build
+            for (&start, claimed) in build
                 .running
                 .iter()
-                .filter(|(_, run)| !run.span.tail().is_empty())
+                .filter(|(_, claimed)| !claimed.span.tail().is_empty())
             {
                 let Progress {
                     elapsed, expected, ..
-                } = build.progress(run, now);
+                } = build.progress(claimed, now);
                 let grace = expected
-                    .max(2.0 * build.setup(&run.span).cold)
+                    .max(2.0 * build.setup(&claimed.span).cold)
                     .max(LEAST_OVERRUN);
                 // A slow set-up may be slow for everyone, so more workers would only pile up.
-                let grace = if run.setting_up {
+                let grace = if claimed.setting_up {
                     grace * PAYBACK
                 } else {
                     grace
                 };
                 if elapsed > expected + grace {
-                    let (span, at) = (run.span, run.span.tail().start);
+                    let (span, at) = (claimed.span, claimed.span.tail().start);
                     cuts.push(Cut {
                         build,
                         start,
@@ -113,22 +112,22 @@ impl LaneState {
         for build in self.live_builds() {
             let helpers: Vec<Helper> = build.timeline.setups.iter().map(&helper).collect();
             let mut horizon = None;
-            for (&start, run) in &build.running {
-                let helper = helpers[run.span.group];
-                let tail = build.timeline.work(run.span.tail());
+            for (&start, claimed) in &build.running {
+                let helper = helpers[claimed.span.group];
+                let tail = build.timeline.work(claimed.span.tail());
                 if tail <= helper.least_gain().max(helper.delay) {
                     continue;
                 }
-                let boundary = build.progress(run, now).boundary;
+                let boundary = build.progress(claimed, now).boundary;
                 // No set-up is worth paying for a job that ends before its build's longest unit.
                 let matters = helper.delay <= LEAST_GAIN
-                    || build.timeline.unknown(run.span.all()) > 0
+                    || build.timeline.unknown(claimed.span.all()) > 0
                     || boundary + tail > SLACK * *horizon.get_or_insert_with(|| build.horizon(now));
-                if matters && let Some((at, gain)) = build.best_cut(run, boundary, helper) {
+                if matters && let Some((at, gain)) = build.best_cut(claimed, boundary, helper) {
                     cuts.push(Cut {
                         build,
                         start,
-                        span: run.span,
+                        span: claimed.span,
                         at,
                         gain,
                     });
@@ -145,13 +144,13 @@ impl Build {
     fn horizon(&self, now: Timestamp) -> f64 {
         self.running
             .values()
-            .map(|run| self.progress(run, now).sure)
+            .map(|claimed| self.progress(claimed, now).sure)
             .fold(0.0, f64::max)
     }
 
     /// The position at which owner and helper end closest together, and the seconds that saves.
-    fn best_cut(&self, run: &Run, boundary: f64, helper: Helper) -> Option<(u32, f64)> {
-        let tail = run.span.tail();
+    fn best_cut(&self, claimed: &ClaimedJob, boundary: f64, helper: Helper) -> Option<(u32, f64)> {
+        let tail = claimed.span.tail();
         let owner = |at: u32| boundary + self.timeline.work(tail.start..at);
         let other = |at: u32| helper.delay + self.timeline.work(at..tail.end);
         let (mut low, mut high) = (tail.start, tail.end - 1);
@@ -171,17 +170,17 @@ impl Build {
 }
 
 /// A running job of a lane that is over its share.
-struct Victim<'a> {
+struct SurplusJob<'a> {
     lane: usize,
     build: &'a Build,
     start: u32,
-    run: &'a Run,
+    claimed: &'a ClaimedJob,
     progress: Progress,
 }
 
-impl Victim<'_> {
+impl SurplusJob<'_> {
     fn cut(&self) -> Option<Action> {
-        let tail = self.run.span.tail();
+        let tail = self.claimed.span.tail();
         (!tail.is_empty() && !self.build.cancelled).then(|| Action::Cut {
             job: self.build.job(self.start),
             at: tail.start,
@@ -191,10 +190,11 @@ impl Victim<'_> {
     /// In how many seconds it can give up its worker, counting the price of a cut as a delay,
     /// and whether that takes a cut.
     fn yields_in(&self, now: Timestamp) -> (f64, bool) {
-        let setup = self.build.setup(&self.run.span).cold;
+        let setup = self.build.setup(&self.claimed.span).cold;
         let boundary = self.progress.boundary;
-        let tail = self.build.timeline.work(self.run.span.tail());
-        let repaid = now.seconds_since(self.run.claimed_at) + self.progress.sure >= setup * PAYBACK;
+        let tail = self.build.timeline.work(self.claimed.span.tail());
+        let repaid =
+            now.seconds_since(self.claimed.claimed_at) + self.progress.sure >= setup * PAYBACK;
         let price = (2.0 * setup).max(LEAST_GAIN);
         if repaid && tail > price {
             (boundary + price, true)
@@ -235,11 +235,11 @@ impl Scheduler {
             .filter(|&index| self.goes_first(index, self.lanes[index].held(), shares))
             .collect();
         if !first.is_empty() {
-            return next_boundaries(self.victims(&surplus, &first, now), first.len());
+            return next_boundaries(self.surplus_jobs(&surplus, &first, now), first.len());
         }
 
-        let victims = self.victims(&surplus, &starved, now);
-        let mut soonest: Vec<_> = victims
+        let surplus_jobs = self.surplus_jobs(&surplus, &starved, now);
+        let mut soonest: Vec<_> = surplus_jobs
             .iter()
             .map(|job| (job.yields_in(now), job))
             .collect();
@@ -291,14 +291,19 @@ impl Scheduler {
     }
 
     /// The running jobs of lanes with a surplus whose workers would serve a starved lane.
-    fn victims(&self, surplus: &[usize], starved: &[usize], now: Timestamp) -> Vec<Victim<'_>> {
+    fn surplus_jobs(
+        &self,
+        surplus: &[usize],
+        starved: &[usize],
+        now: Timestamp,
+    ) -> Vec<SurplusJob<'_>> {
         let names = || {
             starved
                 .iter()
                 .map(|&index| &self.lanes[index].settings.name)
         };
         let any_worker = self.pool.serving_any(names()).live == self.pool.workers.len();
-        let mut victims = Vec::new();
+        let mut surplus_jobs = Vec::new();
         for (lane, state) in self
             .lanes
             .iter()
@@ -306,32 +311,38 @@ impl Scheduler {
             .filter(|&(lane, _)| surplus[lane] > 0)
         {
             for build in state.planned.values() {
-                for (&start, run) in &build.running {
-                    if any_worker || names().any(|name| self.pool.would_serve(&run.worker, name)) {
-                        let progress = build.progress(run, now);
-                        victims.push(Victim {
+                for (&start, claimed) in &build.running {
+                    if any_worker
+                        || names().any(|name| self.pool.would_serve(&claimed.worker, name))
+                    {
+                        let progress = build.progress(claimed, now);
+                        surplus_jobs.push(SurplusJob {
                             lane,
                             build,
                             start,
-                            run,
+                            claimed,
                             progress,
                         });
                     }
                 }
             }
         }
-        victims
+        surplus_jobs
     }
 }
 
 /// Cuts the jobs that should reach a unit boundary first, and those that well might.
-fn next_boundaries(mut victims: Vec<Victim<'_>>, wanted: usize) -> Vec<Action> {
-    victims.sort_by(|a, b| a.progress.boundary.total_cmp(&b.progress.boundary));
-    let Some(last) = victims.iter().take(wanted).next_back() else {
+fn next_boundaries(mut surplus_jobs: Vec<SurplusJob<'_>>, wanted: usize) -> Vec<Action> {
+    surplus_jobs.sort_by(|a, b| a.progress.boundary.total_cmp(&b.progress.boundary));
+    let Some(last) = surplus_jobs.iter().take(wanted).next_back() else {
         return Vec::new();
     };
     let deadline = last.progress.boundary;
-    let might = |job: &&Victim<'_>| job.progress.sure - EARLY * job.progress.expected <= deadline;
-    let chosen = victims.iter().filter(might).take(wanted.max(MOST_HEDGES));
-    chosen.filter_map(Victim::cut).collect()
+    let might =
+        |job: &&SurplusJob<'_>| job.progress.sure - EARLY * job.progress.expected <= deadline;
+    let chosen = surplus_jobs
+        .iter()
+        .filter(might)
+        .take(wanted.max(MOST_HEDGES));
+    chosen.filter_map(SurplusJob::cut).collect()
 }

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::build::{Build, Span};
 use crate::cut::{Cut, Helper};
+use crate::event::Action;
+use crate::ids::{ClusterKey, Timestamp};
 use crate::pool::Supply;
+use crate::scheduler::Scheduler;
 use crate::share::Share;
-use crate::{Action, ClusterKey, Scheduler, Timestamp};
 
 /// How far down a build's waiting jobs to look for one that fits a warm worker.
 const WARM_SEARCH: usize = 256;
@@ -27,17 +29,11 @@ impl Scheduler {
         }
         round.actions
     }
-
-    /// Whether `max_hosts` has room for `needed` hosts beside `used` ones.
-    pub(crate) fn hosts_fit(&self, used: u64, needed: u32) -> bool {
-        let fits = |most: u32| used + u64::from(needed) <= u64::from(most);
-        needed == 0 || self.sizing.max_hosts.is_none_or(fits)
-    }
 }
 
 /// What one lane has been given so far in a decision.
 #[derive(Default)]
-struct Hand<'a> {
+struct LaneRound<'a> {
     held: usize,
     /// How many of its waiting jobs this decision releases.
     released: usize,
@@ -64,7 +60,7 @@ struct Round<'a> {
     now: Timestamp,
     shares: Vec<Share>,
     supply: Supply,
-    hands: Vec<Hand<'a>>,
+    lane_rounds: Vec<LaneRound<'a>>,
     hosts: u64,
     /// A job is waiting for hosts; smaller ones must not keep taking those that come free.
     hosts_wanted: bool,
@@ -75,17 +71,17 @@ struct Round<'a> {
 
 impl<'a> Round<'a> {
     fn new(scheduler: &'a Scheduler, now: Timestamp) -> Self {
-        let hands = scheduler.lanes.iter().map(|lane| Hand {
+        let lane_rounds = scheduler.lanes.iter().map(|lane| LaneRound {
             held: lane.jobs.running,
             done: lane.is_empty(),
-            ..Hand::default()
+            ..LaneRound::default()
         });
         Self {
             scheduler,
             now,
             shares: scheduler.shares(),
             supply: scheduler.pool.supply(scheduler.lane_names()),
-            hands: hands.collect(),
+            lane_rounds: lane_rounds.collect(),
             hosts: scheduler.hosts,
             hosts_wanted: false,
             promised: BTreeMap::new(),
@@ -102,7 +98,7 @@ impl<'a> Round<'a> {
             }
             for (&start, span) in &build.released {
                 let allowed = !build.cancelled
-                    && self.hands[index].held < lane.cap()
+                    && self.lane_rounds[index].held < lane.cap()
                     && self
                         .scheduler
                         .hosts_fit(self.hosts, build.setup(span).hosts);
@@ -121,7 +117,7 @@ impl<'a> Round<'a> {
     /// Sets a free worker aside for the lane, and for this job if it exists yet.
     fn promise(&mut self, lane: usize, job: Option<(&'a Build, &Span)>) {
         self.supply.take(lane);
-        self.hands[lane].held += 1;
+        self.lane_rounds[lane].held += 1;
         if let Some((build, span)) = job {
             let setup = build.setup(span);
             self.hosts += u64::from(setup.hosts);
@@ -133,18 +129,22 @@ impl<'a> Round<'a> {
         while self.supply.free() > 0
             && let Some(lane) = self.next_lane()
         {
-            let open = self.hands[lane].held < self.scheduler.lanes[lane].cap();
-            self.hands[lane].done = !(open && self.supply.has(lane) && self.use_turn(lane));
+            let open = self.lane_rounds[lane].held < self.scheduler.lanes[lane].cap();
+            self.lane_rounds[lane].done = !(open && self.supply.has(lane) && self.use_turn(lane));
         }
     }
 
     fn next_lane(&self) -> Option<usize> {
-        let asking = self.hands.iter().enumerate().filter(|(_, hand)| !hand.done);
+        let asking = self
+            .lane_rounds
+            .iter()
+            .enumerate()
+            .filter(|(_, lane_round)| !lane_round.done);
         asking
-            .map(|(lane, hand)| {
+            .map(|(lane, lane_round)| {
                 (
                     self.scheduler
-                        .standing(lane, hand.held, &self.shares, self.now),
+                        .standing(lane, lane_round.held, &self.shares, self.now),
                     lane,
                 )
             })
@@ -155,7 +155,7 @@ impl<'a> Round<'a> {
     /// Finds the lane something to do with one worker.
     fn use_turn(&mut self, index: usize) -> bool {
         let lane = &self.scheduler.lanes[index];
-        if self.hands[index].offers.is_none() {
+        if self.lane_rounds[index].offers.is_none() {
             let builds = lane
                 .planned
                 .values()
@@ -166,12 +166,12 @@ impl<'a> Round<'a> {
                 rest: Box::new(build.waiting()),
                 front: Vec::new(),
             });
-            self.hands[index].offers = Some(offers.collect());
+            self.lane_rounds[index].offers = Some(offers.collect());
             if !self.scheduler.never_cut {
-                self.hands[index].stuck = lane.stuck_tails(self.now);
+                self.lane_rounds[index].stuck = lane.stuck_tails(self.now);
             }
         }
-        while let Some(cut) = self.hands[index].stuck.pop() {
+        while let Some(cut) = self.lane_rounds[index].stuck.pop() {
             if self.cut(index, &cut) {
                 return true;
             }
@@ -179,11 +179,12 @@ impl<'a> Round<'a> {
         if self.release(index) {
             return true;
         }
-        if self.hands[index].released < lane.jobs.waiting {
+        if self.lane_rounds[index].released < lane.jobs.waiting {
             return false;
         }
         if lane.admissible().next().is_some() {
-            // The next build's jobs will be there at the next decision; others must leave them room.
+            // The next build's jobs will be there at the next decision; others must leave them
+            // room.
             self.promise(index, None);
             return true;
         }
@@ -191,7 +192,7 @@ impl<'a> Round<'a> {
     }
 
     fn release(&mut self, index: usize) -> bool {
-        let mut offers = self.hands[index].offers.take().unwrap_or_default();
+        let mut offers = self.lane_rounds[index].offers.take().unwrap_or_default();
         let mut chosen = None;
         while chosen.is_none()
             && let Some(offer) = offers.last_mut()
@@ -201,12 +202,12 @@ impl<'a> Round<'a> {
                 offers.pop();
             }
         }
-        self.hands[index].offers = Some(offers);
+        self.lane_rounds[index].offers = Some(offers);
         let Some((build, (start, span))) = chosen else {
             return false;
         };
         self.promise(index, Some((build, &span)));
-        self.hands[index].released += 1;
+        self.lane_rounds[index].released += 1;
         let lane = self.scheduler.lanes[index].settings.name.clone();
         self.actions.push(Action::Release {
             job: build.job(start),
@@ -253,7 +254,7 @@ impl<'a> Round<'a> {
     }
 
     fn help_straggler(&mut self, index: usize) -> bool {
-        if self.hands[index].stragglers.is_none() {
+        if self.lane_rounds[index].stragglers.is_none() {
             let lanes = &self.scheduler.lanes;
             let contended = self.shares.iter().any(Share::contends);
             // RabbitMQ picks the worker, so it is warm only as often as the free ones are.
@@ -265,9 +266,13 @@ impl<'a> Round<'a> {
                     contended,
                 }
             });
-            self.hands[index].stragglers = Some(cuts);
+            self.lane_rounds[index].stragglers = Some(cuts);
         }
-        while let Some(cut) = self.hands[index].stragglers.as_mut().and_then(Vec::pop) {
+        while let Some(cut) = self.lane_rounds[index]
+            .stragglers
+            .as_mut()
+            .and_then(Vec::pop)
+        {
             if self.cut(index, &cut) {
                 return true;
             }
@@ -277,7 +282,7 @@ impl<'a> Round<'a> {
 
     fn cut(&mut self, lane: usize, cut: &Cut<'a>) -> bool {
         let possible = self.has_hosts(cut.build.setup(&cut.span).hosts)
-            && self.hands[lane]
+            && self.lane_rounds[lane]
                 .cut
                 .insert((cut.build.id.as_str(), cut.start));
         if possible {

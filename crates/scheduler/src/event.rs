@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BuildId, ClusterKey, JobId, Lane, LaneName, Sizing, Timestamp, WorkerId};
+use crate::ids::{BuildId, ClusterKey, JobId, LaneName, Timestamp, WorkerId};
+use crate::settings::{Lane, Sizing};
 
-/// A piece of stored truth. Repeating an event does no harm.
+/// A fact from the store. Repeating an event does no harm.
 ///
 /// A build's events come in the order `Build`, `Planned`, `Job`; one about a build that is not
 /// known is ignored. All events of one write are observed before the next `decide`.

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use crate::build::Build;
+use crate::event::WorkerState;
+use crate::ids::Timestamp;
 use crate::lane::LaneState;
-use crate::overview::percentile;
-use crate::{
-    Admission, BuildOverview, LaneOverview, Overview, PoolOverview, Scheduler, Timestamp, Wait,
-    WorkerState,
-};
+use crate::overview::{BuildOverview, LaneOverview, Overview, PoolOverview, Wait, percentile};
+use crate::scheduler::Scheduler;
+use crate::settings::Admission;
 
 fn ratio(part: f64, whole: f64) -> f64 {
     if whole > 0.0 {
@@ -96,13 +96,6 @@ impl Scheduler {
             lanes: lanes.collect(),
             pool,
         }
-    }
-
-    /// The cluster hosts of the running and the released jobs.
-    pub(crate) fn hosts_promised(&self) -> u64 {
-        let builds = self.lanes.iter().flat_map(|lane| lane.planned.values());
-        let released = builds.flat_map(|b| b.released.values().map(|span| b.setup(span).hosts));
-        self.hosts + released.map(u64::from).sum::<u64>()
     }
 
     fn explain_builds(

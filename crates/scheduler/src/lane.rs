@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::build::Build;
-use crate::{Admission, BuildId, Lane, Timestamp, Wait};
+use crate::ids::{BuildId, Timestamp};
+use crate::overview::Wait;
+use crate::settings::{Admission, Lane};
 
 /// A build's place in its lane.
 pub(crate) type Place = (u64, BuildId);

@@ -13,6 +13,7 @@ mod explain;
 mod history;
 mod ids;
 mod lane;
+mod observe;
 mod overview;
 mod pool;
 mod scheduler;

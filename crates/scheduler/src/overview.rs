@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BuildId, LaneName, Timestamp};
+use crate::ids::{BuildId, LaneName, Timestamp};
 
 /// The state of the fleet, with reasons and forecasts. Shares are fractions from 0 to 1, and
 /// "recent" figures fade with a time constant of one hour.
@@ -58,6 +58,10 @@ pub enum Wait {
     WorkersBusy,
     /// A worker is free for it and is about to take it.
     Starting,
+    /// A cause that only the scheduler's caller knows.
+    Other {
+        cause: String,
+    },
 }
 
 impl fmt::Display for Wait {
@@ -85,6 +89,7 @@ impl fmt::Display for Wait {
             }
             Self::WorkersBusy => write!(f, "every worker that serves its lane is busy"),
             Self::Starting => write!(f, "a worker is about to take it"),
+            Self::Other { cause } => f.write_str(cause),
         }
     }
 }

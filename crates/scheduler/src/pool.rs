@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::{ClusterKey, LaneName, WorkerId, WorkerState};
+use crate::event::WorkerState;
+use crate::ids::{ClusterKey, LaneName, WorkerId};
 
 /// The lanes that a worker serves; `None` is all.
 type Only = Option<Vec<LaneName>>;

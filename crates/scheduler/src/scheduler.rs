@@ -1,34 +1,29 @@
-//! The scheduler's state, and how events change it.
+//! The scheduler's state, which `observe` changes and the other modules read.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
-use crate::build::{Build, Outline, Run, Span};
-use crate::lane::{LaneState, Place};
-use crate::pool::{Pool, Worker};
-use crate::split::Room;
-use crate::timeline::Timeline;
-use crate::{BuildId, Event, JobId, JobState, Lane, LaneName, Sizing, Timestamp};
-
-/// How many builds of a lane its wait figures cover.
-const WAITS_KEPT: usize = 100;
+use crate::ids::{BuildId, LaneName, Timestamp};
+use crate::lane::LaneState;
+use crate::pool::Pool;
+use crate::settings::{Lane, Sizing};
+use crate::split::{Group, Plan, Room, plan};
 
 /// Decides what runs where and when, from the events that it has observed.
 #[derive(Clone, Debug, Default)]
 pub struct Scheduler {
-    /// A lane keeps its index for good, even when it is no longer listed.
+    /// A lane keeps its index permanently, even when it is no longer listed.
     pub(crate) lanes: Vec<LaneState>,
     /// Each build's lane and order.
-    builds: HashMap<BuildId, (usize, u64)>,
+    pub(crate) builds: HashMap<BuildId, (usize, u64)>,
     pub(crate) pool: Pool,
     pub(crate) sizing: Sizing,
     /// The cluster hosts of the running jobs.
     pub(crate) hosts: u64,
-    /// The time up to which the lanes' accounts have been kept.
+    /// The time up to which the lanes' lag and recent use are counted.
     pub(crate) clock: Timestamp,
-    /// The seconds that workers have been there, fading.
+    /// The worker seconds that were available, with exponential decay.
     pub(crate) recent_capacity: f64,
-    turns: u64,
+    pub(crate) turns: u64,
     /// For the simulator's baselines, whose jobs stay as they were planned.
     pub(crate) never_cut: bool,
 }
@@ -36,93 +31,6 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn new() -> Self {
         Self::default()
-    }
-
-    pub fn observe(&mut self, event: Event, now: Timestamp) {
-        self.keep_accounts(now);
-        match event {
-            Event::Lanes(lanes, sizing) => self.set_lanes(lanes, sizing),
-            Event::Build {
-                id,
-                lane,
-                order,
-                accepted_at,
-                units,
-                work,
-                unknown,
-                longest,
-            } => {
-                let outline = Outline {
-                    accepted_at,
-                    units,
-                    work,
-                    unknown,
-                    longest,
-                };
-                self.set_build(id, &lane, order, outline);
-            }
-            Event::Planned {
-                build,
-                positions,
-                groups,
-            } => {
-                if let Some((lane, place)) = self.find(&build)
-                    && let Some(mut build) = lane.queued.remove(&place)
-                {
-                    build.timeline = Timeline::new(&positions, groups);
-                    lane.planned.insert(place, build);
-                }
-            }
-            Event::Job {
-                id,
-                next,
-                end,
-                state,
-            } => self.set_job(&id, Some((next, end, state))),
-            Event::JobGone(id) => self.set_job(&id, None),
-            Event::Ran {
-                build,
-                position,
-                took,
-            } => {
-                if let Some(build) = self.build_mut(&build) {
-                    build.timeline.ran(position, took);
-                }
-            }
-            Event::SetUp {
-                build,
-                cluster,
-                took,
-            } => {
-                let setups = self
-                    .build_mut(&build)
-                    .into_iter()
-                    .flat_map(|b| &mut b.timeline.setups);
-                for setup in setups.filter(|setup| setup.cluster == cluster) {
-                    setup.record(took, false);
-                }
-            }
-            Event::BuildCancelled(id) => self.cancel(&id),
-            Event::BuildGone(id) => self.remove_build(&id),
-            Event::Worker {
-                id,
-                only,
-                permanent,
-                warm,
-                state,
-            } => {
-                self.pool.set(
-                    id,
-                    Some(Worker {
-                        only,
-                        permanent,
-                        warm,
-                        state,
-                    }),
-                );
-            }
-            Event::WorkerGone(id) => self.pool.set(id, None),
-        }
     }
 
     pub(crate) fn lane_of(&self, build: &BuildId) -> Option<&LaneState> {
@@ -133,7 +41,7 @@ impl Scheduler {
         self.lanes.iter().map(|lane| &lane.settings.name)
     }
 
-    /// The workers that a new build of this lane can count on.
+    /// The workers that a new build of this lane can be planned for.
     pub(crate) fn room(&self, lane: &LaneState) -> Room {
         let serving = self.pool.serving(&lane.settings.name);
         let promised: usize = self.lanes.iter().map(|lane| lane.jobs.released).sum();
@@ -148,168 +56,30 @@ impl Scheduler {
         }
     }
 
-    fn find(&mut self, build: &BuildId) -> Option<(&mut LaneState, Place)> {
-        let &(lane, order) = self.builds.get(build)?;
-        Some((&mut self.lanes[lane], (order, build.clone())))
-    }
-
-    fn build_mut(&mut self, build: &BuildId) -> Option<&mut Build> {
-        let (lane, place) = self.find(build)?;
-        lane.build_mut(&place)
-    }
-
-    fn lane_index(&mut self, name: &LaneName) -> usize {
-        let known = self.lane_names().position(|known| known == name);
-        known.unwrap_or_else(|| {
-            self.lanes
-                .push(LaneState::new(Lane::new(name.clone()), self.clock));
-            self.lanes.len() - 1
-        })
-    }
-
-    fn set_lanes(&mut self, lanes: Vec<Lane>, sizing: Sizing) {
-        self.sizing = sizing;
-        for lane in &mut self.lanes {
-            lane.listed = false;
-        }
-        for settings in lanes {
-            let index = self.lane_index(&settings.name);
-            let lane = &mut self.lanes[index];
-            lane.fresh |= settings.paused;
-            (lane.settings, lane.listed) = (settings, true);
-        }
-        // Nobody could resume a lane that is not in the file, so it would never drain.
-        for lane in self.lanes.iter_mut().filter(|lane| !lane.listed) {
-            lane.settings.paused = false;
-        }
-    }
-
-    fn set_build(&mut self, id: BuildId, lane: &LaneName, order: u64, outline: Outline) {
-        if let Some(build) = self.build_mut(&id) {
-            build.outline = outline;
-            return;
-        }
-        let index = self.lane_index(lane);
-        self.builds.insert(id.clone(), (index, order));
-        let lane = &mut self.lanes[index];
-        lane.fresh |= lane.is_empty();
-        lane.queued
-            .insert((order, id.clone()), Build::new(id, outline));
-    }
-
-    fn cancel(&mut self, id: &BuildId) {
-        if let Some((lane, place)) = self.find(id)
-            && let Some(build) = lane.build_mut(&place)
-        {
-            let waiting = build.waiting_count();
-            build.cancelled = true;
-            lane.jobs.waiting -= waiting;
-        }
-    }
-
-    fn remove_build(&mut self, id: &BuildId) {
-        self.cancel(id);
-        let Some(build) = self.build_mut(id) else {
-            return;
+    /// Plans a build for the pool as it is now. Changes nothing.
+    pub fn split(&self, build: &BuildId, groups: &[Group]) -> Plan {
+        let room = match self.lane_of(build) {
+            Some(lane) => self.room(lane),
+            None => Room {
+                idle: 1,
+                pool: 1,
+                max_job: Lane::new("").max_job,
+                at_least: 1,
+            },
         };
-        let held = build.released.keys().chain(build.running.keys());
-        for job in held.map(|&start| build.job(start)).collect::<Vec<_>>() {
-            self.set_job(&job, None);
-        }
-        if let Some((lane, place)) = self.find(id) {
-            lane.planned.remove(&place);
-            lane.queued.remove(&place);
-        }
-        self.builds.remove(id);
+        plan(groups, room)
     }
 
-    /// Takes the job out of every count, and puts it back as it is now.
-    fn set_job(&mut self, id: &JobId, job: Option<(u32, u32, JobState)>) {
-        let Some(&(index, order)) = self.builds.get(&id.build) else {
-            return;
-        };
-        let lane = &mut self.lanes[index];
-        let Some(build) = lane.planned.get_mut(&(order, id.build.clone())) else {
-            return;
-        };
-        lane.jobs.waiting -= build.waiting_count();
-        build.remove_waiting(id.start);
-        lane.jobs.released -= usize::from(build.released.remove(&id.start).is_some());
-        let before = build.running.remove(&id.start);
-        if let Some(run) = &before {
-            lane.jobs.running -= 1;
-            lane.setting_up -= usize::from(run.setting_up);
-            self.hosts -= u64::from(build.setup(&run.span).hosts);
-        }
-
-        let mut left = before.as_ref().map(|run| &run.worker);
-        let job = job.and_then(|(next, end, state)| {
-            let end = end.min(build.timeline.len());
-            let group = build.timeline.group_at(id.start)?;
-            Some((
-                Span {
-                    next: next.min(end),
-                    end,
-                    group,
-                },
-                state,
-            ))
-        });
-        match job {
-            None => {}
-            Some((span, JobState::Waiting)) => build.add_waiting(id.start, span),
-            Some((span, JobState::Released)) => {
-                build.released.insert(id.start, span);
-                lane.jobs.released += 1;
-            }
-            Some((
-                span,
-                JobState::Claimed {
-                    worker,
-                    since,
-                    setting_up,
-                },
-            )) => {
-                let warm = self.pool.is_warm(&worker, &build.setup(&span).cluster);
-                let mut run = Run {
-                    span,
-                    worker,
-                    since,
-                    setting_up,
-                    claimed_at: since,
-                    warm,
-                };
-                if let Some(before) = before.as_ref().filter(|before| before.worker == run.worker) {
-                    left = None;
-                    carry_over(build, before, &mut run);
-                } else {
-                    self.pool.add_claims(&run.worker, 1);
-                    self.turns += 1;
-                    (lane.last_turn, lane.fresh) = ((self.clock, self.turns), false);
-                }
-                if !std::mem::replace(&mut build.started, true) {
-                    let waits = &mut lane.recent.waits;
-                    waits.push_front(since.seconds_since(build.outline.accepted_at));
-                    waits.truncate(WAITS_KEPT);
-                }
-                lane.jobs.running += 1;
-                lane.setting_up += usize::from(setting_up);
-                self.hosts += u64::from(build.setup(&span).hosts);
-                build.running.insert(id.start, run);
-            }
-        }
-        lane.jobs.waiting += build.waiting_count();
-        if let Some(worker) = left {
-            self.pool.add_claims(worker, -1);
-        }
+    /// Whether `max_hosts` has room for `needed` hosts beside `used` ones.
+    pub(crate) fn hosts_fit(&self, used: u64, needed: u32) -> bool {
+        let fits = |most: u32| used + u64::from(needed) <= u64::from(most);
+        needed == 0 || self.sizing.max_hosts.is_none_or(fits)
     }
-}
 
-/// Keeps what is known of a claim that goes on, and learns what a warm set-up costs.
-fn carry_over(build: &mut Build, before: &Run, run: &mut Run) {
-    (run.claimed_at, run.warm) = (before.claimed_at, before.warm);
-    if before.warm && before.setting_up && !run.setting_up {
-        let took: Duration = run.since.since(before.since);
-        build.timeline.setups[run.span.group].record(took, true);
+    /// The cluster hosts of the running and the released jobs.
+    pub(crate) fn hosts_promised(&self) -> u64 {
+        let builds = self.lanes.iter().flat_map(|lane| lane.planned.values());
+        let released = builds.flat_map(|b| b.released.values().map(|span| b.setup(span).hosts));
+        self.hosts + released.map(u64::from).sum::<u64>()
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use perflane_formats::duration;
 use serde::{Deserialize, Serialize};
 
-use crate::LaneName;
+use crate::ids::LaneName;
 
 /// A kind of build, with a share of the pool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

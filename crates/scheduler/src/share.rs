@@ -1,6 +1,8 @@
-//! Each lane's due, what it has had, and so whose turn it is.
+//! Each lane's share of the pool and its use of it, which decide the lane that gets the next
+//! worker.
 
-use crate::{Scheduler, Timestamp};
+use crate::ids::Timestamp;
+use crate::scheduler::Scheduler;
 
 /// Recent figures fade with this time constant, in seconds.
 const FADE: f64 = 3600.0;

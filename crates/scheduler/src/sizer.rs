@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use crate::build::Build;
 use crate::cut::Helper;
+use crate::history::Durations;
+use crate::ids::Timestamp;
 use crate::lane::LaneState;
-use crate::{Durations, Scheduler, Timestamp};
+use crate::scheduler::Scheduler;
 
 /// Unless ops say otherwise, a new worker should find work for this many times its boot time.
 const BOOTS_OF_WORK: f64 = 30.0;
@@ -154,7 +156,7 @@ impl Outlook<'_> {
         let boundaries = build
             .running
             .values()
-            .map(|run| build.progress(run, self.now).boundary);
+            .map(|claimed| build.progress(claimed, self.now).boundary);
         // With nothing to go by, a unit is as long as a boot, or as the units that are running.
         let blind = build
             .timeline
@@ -170,7 +172,7 @@ impl Outlook<'_> {
         let tails: f64 = build
             .running
             .values()
-            .map(|run| work(run.span.tail()))
+            .map(|claimed| work(claimed.span.tail()))
             .sum();
         let rest: f64 = build
             .unclaimed()

@@ -5,9 +5,12 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::cut::PAYBACK;
+use crate::event::{Cluster, Event, JobState, Position};
 use crate::history::{BLIND_GUESS, mean_known, seconds};
-use crate::{BuildId, Cluster, ClusterKey, Event, JobId, JobState, Lane, Position, Scheduler};
+use crate::ids::{BuildId, ClusterKey, JobId};
+
+/// While others wait for workers, a job should run this many times as long as its set-up.
+pub(crate) const PAYBACK: f64 = 10.0;
 
 /// A job under this part of its build's longest unit is unlikely to be the last to finish, even
 /// if its estimates are wrong, so nothing is gained by making it shorter.
@@ -60,7 +63,7 @@ impl Plan {
     }
 }
 
-/// How many workers a build can count on.
+/// How many workers a build can be planned for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Room {
     /// Those that have nothing else to do.
@@ -70,22 +73,6 @@ pub(crate) struct Room {
     pub max_job: Duration,
     /// The fewest jobs to make, where there are units for them.
     pub at_least: usize,
-}
-
-impl Scheduler {
-    /// Plans a build for the pool as it is now. Changes nothing.
-    pub fn split(&self, build: &BuildId, groups: &[Group]) -> Plan {
-        let room = match self.lane_of(build) {
-            Some(lane) => self.room(lane),
-            None => Room {
-                idle: 1,
-                pool: 1,
-                max_job: Lane::new("").max_job,
-                at_least: 1,
-            },
-        };
-        plan(groups, room)
-    }
 }
 
 pub(crate) fn plan(groups: &[Group], room: Room) -> Plan {
@@ -166,7 +153,7 @@ fn rounds(work: f64, max_job: f64, pool: f64) -> usize {
 
 type Unit = (u32, Option<Duration>);
 
-/// Gives each unit to the shortest job so far: first those that cannot afford to wait, then those
+/// Gives each unit to the shortest job so far: first the critical ones, then those
 /// without history, which may be as long, and then the rest, longest first.
 fn pack(
     units: &[Unit],

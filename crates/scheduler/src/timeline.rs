@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::history::{BLIND_GUESS, mean_known, seconds};
-use crate::{Cluster, ClusterKey, Durations, Position};
+use crate::event::{Cluster, Position};
+use crate::history::{BLIND_GUESS, Durations, mean_known, seconds};
+use crate::ids::ClusterKey;
 
 /// A test that took no time, perhaps because it was skipped, may take an ordinary time now. So
 /// none counts for less than this part of the mean, and a tail of many is never taken for empty.

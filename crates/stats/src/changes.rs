@@ -12,13 +12,13 @@ use crate::robust::{Level, OUTLYING, Scale, median, ranked, spread};
 
 /// The fewest points that make a level.
 const SHORTEST: usize = 3;
-/// The smallest step worth a person's time, as a difference of logarithms.
+/// The smallest step that is reported, as a difference of logarithms.
 const SMALLEST: f64 = 0.0195;
 /// Noise is taken to be at least this, so that a series without any can be measured in it.
 const QUIETEST: f64 = 0.002;
 /// The cost of a step, per logarithm of the number of points.
 const STEP_COST: f64 = 2.5;
-/// A short series is soon a long one, so it is held to the standard of this many points.
+/// A shorter series pays the cost of this many points, so that its steps stay as it grows.
 const USUAL_LENGTH: usize = 100;
 /// The least squared t statistic of a step.
 const CONVINCING: f64 = 20.0;
@@ -32,7 +32,7 @@ const PLAUSIBLE: f64 = 4.6;
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Change {
+pub struct DetectedChange {
     /// The first point of the new level.
     pub index: usize,
     /// The first and last value that `index` could plausibly have.
@@ -44,7 +44,7 @@ pub struct Change {
 }
 
 /// The steps in `values`, in order. Values that are not finite are gaps.
-pub fn changes(values: &[f64]) -> Vec<Change> {
+pub fn changes(values: &[f64]) -> Vec<DetectedChange> {
     let known = values.iter().enumerate().filter(|(_, v)| v.is_finite());
     let (places, values): (Vec<usize>, Vec<f64>) = known.unzip();
     if values.len() < 2 * SHORTEST {
@@ -59,7 +59,7 @@ pub fn changes(values: &[f64]) -> Vec<Change> {
     let placed = |step| place(&points, &mut edges, step);
     let plausible: Vec<_> = steps.map(placed).collect();
     let level = |range: Range<usize>| median(&values[range]).unwrap_or_default();
-    let change = |(edges, (earliest, latest)): (&[usize], (usize, usize))| Change {
+    let change = |(edges, (earliest, latest)): (&[usize], (usize, usize))| DetectedChange {
         index: places[edges[1]],
         earliest: places[earliest],
         latest: places[latest],

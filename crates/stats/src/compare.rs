@@ -89,7 +89,7 @@ struct SpikeRisk {
     difference: Option<f64>,
 }
 
-/// Where many metrics have spiked, the machines are to blame, and any other metric may be next.
+/// Where many metrics have spiked, the machines are the likely cause, so any metric may spike.
 fn doubt_spikes(judgements: &mut [Judgement], risks: &[SpikeRisk]) {
     let spikes = risks.iter().map(|risk| risk.past);
     let spikes: Vec<_> = spikes.filter(|past| *past > 0.0).collect();

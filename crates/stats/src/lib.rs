@@ -5,7 +5,9 @@ mod compare;
 mod robust;
 mod student;
 
-pub use changes::{Change, changes};
+#[doc(hidden)]
+pub use changes::DetectedChange as Change;
+pub use changes::{DetectedChange, changes};
 pub use compare::{Doubt, Judgement, Sample, Shift, compare};
 pub use robust::median;
 

@@ -1,5 +1,7 @@
 //! What detection and comparison promise.
 
+#[path = "../../../tests/e2e/skip.rs"]
+mod skip;
 #[path = "../benches/detection/synthetic.rs"]
 mod synthetic;
 
@@ -75,12 +77,11 @@ fn a_point_that_fits_neither_level_widens_the_range() {
 
 #[test]
 fn real_steps_are_marked_and_real_spikes_are_not() {
-    let Some(corpus) = std::env::var_os("PERFLANE_CORPUS") else {
-        eprintln!("skipped: PERFLANE_CORPUS is not set");
+    let Some(corpus) = skip::corpus("series") else {
         return;
     };
     let steps_of = |name: &str| {
-        let file = std::path::Path::new(&corpus).join(format!("series/{name}.json"));
+        let file = corpus.join(format!("{name}.json"));
         let series: serde_json::Value =
             serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
         steps(&serde_json::from_value::<Vec<f64>>(series["values"].clone()).unwrap())

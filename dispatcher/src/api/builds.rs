@@ -16,11 +16,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::IDEMPOTENCY_KEY;
-use crate::intake::{Receipt, Submission, Submitter};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
+use crate::intake::{MOST_UPLOAD_BYTES, Receipt, Submission, Submitter};
 use crate::views::{BuildList, BuildProgress, BuildSummary, BuildView, LogPage};
-use crate::{Dispatcher, Error};
 
-pub(crate) const MOST_UPLOAD_BYTES: u64 = 16 << 30;
 const MOST_PER_PAGE: usize = 500;
 
 type Answer<T> = Result<Json<T>, Error>;

@@ -11,8 +11,9 @@ use perflane_scheduler::sim::Scenario;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 use crate::views::{FleetView, LanesView};
-use crate::{Dispatcher, Error};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

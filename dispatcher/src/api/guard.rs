@@ -16,14 +16,15 @@ use perflane_scheduler::BuildId;
 
 use super::problem::problem;
 use super::tokens::{Holder, Role, Tokens, same_secret};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 use crate::intake::Submitter;
-use crate::{Dispatcher, Error};
 
 #[non_exhaustive]
 pub enum Access {
     /// Any program on this machine, but no web page from elsewhere.
     Loopback,
-    /// Only who knows this token.
+    /// Only callers that send this token.
     Private(Token),
     /// The holders of these tokens, each within its roles.
     Tokens(Tokens),
@@ -149,7 +150,7 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|v| v.to_str().unwrap_or_default())
 }
 
-/// A page whose name was pointed at loopback shows in `Host`.
+/// In DNS rebinding, `Host` holds the foreign page's name.
 fn is_local(headers: &HeaderMap) -> bool {
     text(headers, "host").is_none_or(|host| {
         host.parse::<Authority>().is_ok_and(|authority| {
@@ -159,7 +160,7 @@ fn is_local(headers: &HeaderMap) -> bool {
     })
 }
 
-/// A proxy may have changed `Host`, and then only the browser's own verdict tells.
+/// A proxy may have changed `Host`, so the browser's own header is checked too.
 fn is_same_origin(headers: &HeaderMap) -> bool {
     text(headers, "origin").is_none_or(|origin| {
         let host = origin.split_once("://").map(|(_, host)| host);

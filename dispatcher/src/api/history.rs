@@ -6,11 +6,12 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use perflane_fleet::history::TaskHistory;
+use perflane_fleet::durations::TaskDurations;
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use crate::{Dispatcher, Error};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -25,8 +26,8 @@ pub struct HistoryOf {
 }
 
 impl HistoryOf {
-    fn history(&self) -> TaskHistory {
-        TaskHistory::new(&self.project, self.variant.as_deref(), &self.task)
+    fn history(&self) -> TaskDurations {
+        TaskDurations::new(&self.project, self.variant.as_deref(), &self.task)
     }
 }
 

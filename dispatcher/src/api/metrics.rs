@@ -8,9 +8,11 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use perflane_fleet::{LaneTotals, ScalingTotals};
 use perflane_scheduler::{LaneName, LaneOverview};
+use prometheus::{Counter, Gauge, Opts, Registry, TextEncoder};
 
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 use crate::views::FleetView;
-use crate::{Dispatcher, Error};
 
 type Figure<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
@@ -36,105 +38,105 @@ const OF_TOTALS: &[Figure<LaneTotals>] = &[
     ("test_seconds_total", "Worker time spent on tests", |t| Some(t.test_s)),
 ];
 
+type Labels<'a> = &'a [(&'a str, &'a str)];
+
+/// The metrics of one scrape.
 #[derive(Default)]
-struct Exposition {
-    text: String,
-    family: &'static str,
-}
+struct Exposition(Registry);
 
 impl Exposition {
-    fn family(&mut self, name: &'static str, help: &str) -> &mut Self {
-        let kind = if name.ends_with("_total") {
-            "counter"
+    /// A name that ends in `_total` is a counter, and any other a gauge.
+    fn add(&self, name: &str, help: &str, labels: Labels<'_>, value: impl Into<f64>) {
+        let labels = labels
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()));
+        let options = Opts::new(name, format!("{help}."))
+            .namespace("perflane")
+            .const_labels(labels.collect());
+        let registered = if name.ends_with("_total") {
+            Counter::with_opts(options).and_then(|counter| {
+                counter.inc_by(value.into());
+                self.0.register(Box::new(counter))
+            })
         } else {
-            "gauge"
+            Gauge::with_opts(options).and_then(|gauge| {
+                gauge.set(value.into());
+                self.0.register(Box::new(gauge))
+            })
         };
-        self.text += &format!("# HELP perflane_{name} {help}.\n# TYPE perflane_{name} {kind}\n");
-        self.family = name;
-        self
+        if let Err(error) = registered {
+            tracing::error!("the metric {name} is left out: {error}");
+        }
     }
 
-    fn sample(&mut self, labels: &[(&str, &str)], value: impl Into<f64>) {
-        let label = |(name, value): &(&str, &str)| {
-            let value = value.replace('\\', r"\\").replace('"', "\\\"");
-            format!("{name}=\"{}\"", value.replace('\n', r"\n"))
-        };
-        let labels = match labels.iter().map(label).collect::<Vec<_>>().join(",") {
-            none if none.is_empty() => none,
-            labels => format!("{{{labels}}}"),
-        };
-        self.text += &format!("perflane_{}{labels} {}\n", self.family, value.into());
-    }
-
-    fn by_lane<T>(&mut self, figures: &[Figure<T>], lanes: &[(&LaneName, &T)]) {
+    fn of_lane<T>(&self, figures: &[Figure<T>], lane: &LaneName, of: &T) {
         for (name, help, figure) in figures {
-            self.family(name, help);
-            for (lane, of) in lanes {
-                if let Some(value) = figure(of) {
-                    self.sample(&[("lane", lane.as_str())], value);
-                }
+            if let Some(value) = figure(of) {
+                self.add(name, help, &[("lane", lane.as_str())], value);
             }
         }
     }
 
-    fn fleet(&mut self, fleet: &FleetView) {
-        self.family("scheduling", "Whether a dispatcher leads")
-            .sample(&[], fleet.scheduling);
-        let lanes: Vec<_> = fleet.lanes.iter().map(|lane| (&lane.name, lane)).collect();
-        self.by_lane(OF_LANES, &lanes);
-        self.family("workers", "Workers in the fleet");
-        for state in ["idle", "busy", "resting", "draining"] {
-            let count = fleet.workers.iter().filter(|w| w.state == state).count();
-            self.sample(&[("state", state)], count as f64);
+    fn fleet(&self, fleet: &FleetView) {
+        self.add(
+            "scheduling",
+            "Whether a dispatcher leads",
+            &[],
+            fleet.scheduling,
+        );
+        for lane in &fleet.lanes {
+            self.of_lane(OF_LANES, &lane.name, lane);
         }
-        self.family("hosts", "Cluster hosts that jobs need")
-            .sample(&[], fleet.pool.hosts);
-        self.family(
-            "utilisation_ratio",
-            "The part of recent worker time spent on jobs",
-        )
-        .sample(&[], fleet.pool.utilisation);
+        for state in ["idle", "busy", "resting", "draining"] {
+            let count = fleet.workers.iter().filter(|w| w.state == state).count() as f64;
+            self.add(
+                "workers",
+                "Workers in the fleet",
+                &[("state", state)],
+                count,
+            );
+        }
+        self.add(
+            "hosts",
+            "Cluster hosts that jobs need",
+            &[],
+            fleet.pool.hosts,
+        );
+        let help = "The part of recent worker time spent on jobs";
+        self.add("utilisation_ratio", help, &[], fleet.pool.utilisation);
     }
 
     /// Every counter starts at zero, as a rate misses the first rise of one that appears later.
-    fn totals(&mut self, totals: &BTreeMap<LaneName, LaneTotals>) {
-        self.by_lane(OF_TOTALS, &Vec::from_iter(totals));
+    fn totals(&self, lane: &LaneName, totals: &LaneTotals) {
+        self.of_lane(OF_TOTALS, lane, totals);
+        let by_status = |name, help, statuses: &[&str], counts: &BTreeMap<String, u64>| {
+            for &status in statuses {
+                let count = counts.get(status).copied().unwrap_or(0) as f64;
+                self.add(
+                    name,
+                    help,
+                    &[("lane", lane.as_str()), ("status", status)],
+                    count,
+                );
+            }
+        };
         let statuses = ["passed", "failed", "error", "cancelled", "skipped"];
-        self.family("builds_total", "Builds that have ended");
-        for (lane, totals) in totals {
-            self.by_status(lane, &statuses[..4], &totals.builds);
-        }
-        self.family("tests_total", "Tests that have a result");
-        for (lane, totals) in totals {
-            self.by_status(lane, &statuses, &totals.tests);
-        }
+        let help = "Builds that have ended";
+        by_status("builds_total", help, &statuses[..4], &totals.builds);
+        let help = "Tests that have a result";
+        by_status("tests_total", help, &statuses, &totals.tests);
     }
 
-    fn by_status(&mut self, lane: &LaneName, statuses: &[&str], counts: &BTreeMap<String, u64>) {
-        for &status in statuses {
-            let count = counts.get(status).copied().unwrap_or(0);
-            self.sample(&[("lane", lane.as_str()), ("status", status)], count as f64);
-        }
-    }
-
-    fn scaling(&mut self, totals: Option<ScalingTotals>, least: u32, most: u32) {
-        self.family("scaling_min_workers", "The pool's lower limit")
-            .sample(&[], least);
-        self.family("scaling_max_workers", "The pool's upper limit")
-            .sample(&[], most);
+    fn scaling(&self, totals: Option<ScalingTotals>, least: u32, most: u32) {
+        self.add("scaling_min_workers", "The pool's lower limit", &[], least);
+        self.add("scaling_max_workers", "The pool's upper limit", &[], most);
         let Some(totals) = totals else { return };
-        self.family("scaling_booting_workers", "Workers on their way")
-            .sample(&[], totals.booting);
-        self.family(
-            "scaling_starts_total",
-            "Workers that the provider agreed to start",
-        )
-        .sample(&[], totals.started as f64);
-        self.family(
-            "scaling_failures_total",
-            "Workers that were refused or never joined",
-        )
-        .sample(&[], totals.failed as f64);
+        let help = "Workers on their way";
+        self.add("scaling_booting_workers", help, &[], totals.booting);
+        let help = "Workers that the provider agreed to start";
+        self.add("scaling_starts_total", help, &[], totals.started as f64);
+        let help = "Workers that were refused or never joined";
+        self.add("scaling_failures_total", help, &[], totals.failed as f64);
     }
 }
 
@@ -145,10 +147,34 @@ pub(super) async fn scrape(State(dispatcher): State<Dispatcher>) -> Result<Respo
     for lane in &lanes.settings.lanes {
         totals.entry(lane.name.clone()).or_default();
     }
-    let (mut exposition, limits) = (Exposition::default(), &lanes.settings.scaling);
+    let (exposition, limits) = (Exposition::default(), &lanes.settings.scaling);
     exposition.fleet(&view);
-    exposition.totals(&totals);
+    for (lane, totals) in &totals {
+        exposition.totals(lane, totals);
+    }
     exposition.scaling(scaling, limits.min_workers, limits.max_workers);
+    let text = TextEncoder.encode_to_string(&exposition.0.gather());
+    let text = text.expect("every gathered metric has a name and a sample");
     let kind = "text/plain; version=0.0.4; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, kind)], exposition.text).into_response())
+    Ok(([(header::CONTENT_TYPE, kind)], text).into_response())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lane_of_any_name_has_its_counters_at_zero() {
+        let exposition = Exposition::default();
+        for lane in ["error", "failed", "a\"b\\c\n"] {
+            exposition.totals(&lane.into(), &LaneTotals::default());
+        }
+        let text = TextEncoder
+            .encode_to_string(&exposition.0.gather())
+            .unwrap();
+        assert_eq!(text.matches("} 0\n").count(), 3 * (3 + 4 + 5), "{text}");
+        let declarations = text.matches("# TYPE perflane_builds_total counter\n");
+        assert_eq!(declarations.count(), 1);
+        assert!(text.contains(r#"perflane_retries_total{lane="a\"b\\c\n"} 0"#));
+    }
 }

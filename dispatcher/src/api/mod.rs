@@ -4,7 +4,6 @@ mod builds;
 mod fleet;
 mod guard;
 mod history;
-mod hooks;
 mod metrics;
 mod pages;
 mod problem;
@@ -12,6 +11,7 @@ mod rate;
 mod table;
 mod tokens;
 mod trends;
+mod webhooks;
 
 use std::io;
 
@@ -23,25 +23,21 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::routes;
 
-pub(crate) use builds::MOST_UPLOAD_BYTES;
 pub use builds::{RetryRequest, Uploaded};
 pub use fleet::{LanesUpload, Period};
 pub use guard::Access;
 pub use history::HistoryOf;
-pub use hooks::DeliverySearch;
 pub use problem::ProblemBody;
 pub use tokens::Tokens;
-pub(crate) use tokens::read_secret_file;
+pub use webhooks::DeliverySearch;
 
 use self::guard::Need;
 use self::table::Table;
-use crate::Dispatcher;
+use crate::dispatcher::Dispatcher;
+use crate::intake::MOST_BODY_BYTES;
 
 /// The header that makes a repeated submission harmless.
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
-
-/// The largest request body, uploads aside.
-pub(crate) const MOST_BODY_BYTES: usize = 64 << 20;
 
 fn routes(table: Table) -> Table {
     table
@@ -58,12 +54,12 @@ fn routes(table: Table) -> Table {
         .api(Need::Read, routes!(fleet::scenario))
         .api(Need::Read, routes!(fleet::lanes))
         .api(Need::Read, routes!(history::export))
-        .api(Need::Read, routes!(hooks::deliveries))
+        .api(Need::Read, routes!(webhooks::deliveries))
         .api(Need::Admin, routes!(fleet::drain))
         .api(Need::Admin, routes!(fleet::apply_lanes))
         .api(Need::Admin, routes!(history::import))
-        .open(routes!(hooks::evergreen))
-        .open(routes!(hooks::jenkins))
+        .open(routes!(webhooks::evergreen))
+        .open(routes!(webhooks::jenkins))
         .open(routes!(fleet::health))
         .page("/openapi.json", get(Redirect::to("/api/v1/openapi.json")))
 }

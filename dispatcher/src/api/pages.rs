@@ -9,8 +9,9 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 use crate::views::Timeline;
-use crate::{Dispatcher, Error};
 
 /// Nothing from elsewhere, no inline script or style, and no way to turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::Error;
+use crate::error::Error;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ProblemBody {

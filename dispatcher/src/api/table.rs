@@ -13,7 +13,7 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
 use super::guard::{self, Access, Guard, Need};
 use super::problem::ProblemBody;
-use crate::Dispatcher;
+use crate::dispatcher::Dispatcher;
 
 const SCHEME: &str = "token";
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use perflane_formats::yaml::{self, Node, RepeatedKeys};
+use perflane_formats::yaml::Node;
 use perflane_formats::{Error, did_you_mean};
 use perflane_scheduler::LaneName;
 use sha2::{Digest, Sha256};
@@ -12,6 +12,7 @@ use subtle::ConstantTimeEq;
 
 use super::rate::Allowance;
 use crate::intake::Submitter;
+use crate::secrets::read_secret_file;
 
 const KEYS: [&str; 6] = ["name", "role", "lanes", "token", "sha256", "rate"];
 const SHORTEST_TOKEN: usize = 16;
@@ -77,14 +78,6 @@ pub(super) fn same_secret(given: &[u8], secret: &str) -> bool {
     Sha256::digest(given)[..]
         .ct_eq(&Sha256::digest(secret)[..])
         .into()
-}
-
-/// Reads YAML, and on a fault gives the line but none of its text.
-pub(crate) fn read_secret_file(path: &Path) -> Result<Node, Error> {
-    yaml::read(path, RepeatedKeys::Refuse).map_err(|error| match error.line() {
-        Some(line) => Error::at(path.display(), line, "this is not valid YAML"),
-        None => error,
-    })
 }
 
 fn holder(entry: &Node) -> Result<Holder, Error> {

@@ -9,11 +9,12 @@ use perflane_scheduler::BuildId;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 use crate::trends::{
     Against, ChangeList, ChangeView, Comparison, Exclusion, Import, Imported, ProjectList,
     Selection, SeriesList, SeriesView, TriageRequest, record_due,
 };
-use crate::{Dispatcher, Error};
 
 type Answer<T> = Result<Json<T>, Error>;
 

@@ -4,12 +4,12 @@ use perflane_fleet::lanes::{Facts, LanesFile};
 use perflane_fleet::notify::Target;
 
 use super::Checked;
-use crate::Error;
+use crate::error::Error;
 
 const MOST_CALLBACKS: usize = 20;
 
 impl Checked {
-    /// Refuses a host that may not be called, while the submitter is still there to hear it.
+    /// Refuses a host that may not be called, so that the error reaches the submitter.
     pub fn callbacks(&self, lanes: &LanesFile) -> Result<Vec<Target>, Error> {
         if self.attended {
             return Ok(Vec::new());

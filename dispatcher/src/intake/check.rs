@@ -1,4 +1,4 @@
-//! All that can be said about a submission without a fleet.
+//! The checks of a submission that need no fleet.
 
 use perflane_dsi::Stage;
 use perflane_dsi::bootstrap::{self, PinnedTask};
@@ -13,15 +13,15 @@ use perflane_formats::did_you_mean;
 use perflane_formats::yaml::Node;
 use perflane_scheduler::{ClusterKey, LaneName};
 
-use super::{Submission, Submitter, origin};
-use crate::Error;
+use super::{Submission, Submitter, needs, origin};
+use crate::error::Error;
 
 /// Repetitions count.
 const MOST_TESTS: usize = 500_000;
 const MOST_REPEATS: u32 = 1_000;
 const DEEPEST_SET_KEY: usize = 16;
 
-/// A build that is sound, with its library files pinned.
+/// A valid build, with its library files pinned.
 pub struct Checked {
     pub origin: Origin,
     pub warnings: Vec<String>,
@@ -63,7 +63,7 @@ impl Checked {
 
 pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Error> {
     let file = BuildFile::parse(&submission.build_file, submission.file_name())?;
-    let (origin, base) = origin::settle(submission, &file)?;
+    let (origin, base) = origin::resolve(submission, &file)?;
     let repeat = submission.repeat.unwrap_or(1);
     if !(1..=MOST_REPEATS).contains(&repeat) {
         let cause = format!("a build can be repeated 1 to {MOST_REPEATS} times, not {repeat}");
@@ -83,6 +83,10 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
     let tasks = specs.into_iter().map(check);
     let tasks = tasks.collect::<Result<Vec<_>, _>>()?;
     let pinned = tasks.iter().filter_map(|task| task.pinned.as_ref());
+    detail.needs = detail.all_needs();
+    for task in pinned.clone() {
+        needs::add(&mut detail.needs, task, &runtime, library)?;
+    }
     let mut warnings: Vec<_> = pinned.flat_map(PinnedTask::warnings).cloned().collect();
     warnings.sort();
     warnings.dedup();
@@ -123,9 +127,9 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
 }
 
 /// The content of `runtime.yml`. The build's own fields are never references, and the build file's
-/// `runtime` stands above all that comes from outside.
+/// `runtime` overrides what a webhook supplies.
 fn runtime(file: &BuildFile, submission: &Submission) -> Result<Node, Error> {
-    let fields = Node::from_serialize(&submission.origin.inert().over(file.origin.clone()))?;
+    let fields = Node::from_serialize(&submission.origin.sanitize().over(file.origin.clone()))?;
     let given = fields.entries().filter(|(_, value)| !value.is_null());
     let mut runtime = Node::map(given.map(|(key, value)| (key, escape_node(value))));
     runtime.merge(&submission.supplied.runtime());
@@ -183,9 +187,12 @@ fn check_task(
     submission: &Submission,
     library: &Library,
 ) -> Result<CheckedTask, Error> {
+    let mut skip = Vec::new();
     for (index, stage) in spec.skip.iter().enumerate() {
         let parsed = stage.parse::<Stage>();
-        parsed.map_err(|cause| spec.error(&format!("skip.{index}"), cause))?;
+        let stage = parsed.map_err(|cause| spec.error(&format!("skip.{index}"), cause))?;
+        // Earlier workers know a stage only by its first name.
+        skip.push(stage.name().to_owned());
     }
     let pinned = match (&spec.bootstrap, &spec.plain) {
         (None, _) => None,
@@ -227,7 +234,7 @@ fn check_task(
         variant: spec.variant.clone(),
         timeout: spec.timeout,
         env,
-        skip: spec.skip.clone(),
+        skip,
         script: spec.plain.as_ref().map(|plain| plain.script.clone()),
         hardware,
         split: spec.split,

@@ -10,8 +10,11 @@ use tempfile::{NamedTempFile, TempPath};
 use super::Submission;
 use super::check::chosen;
 use super::listing::list;
-use crate::Error;
-use crate::api::{MOST_BODY_BYTES, MOST_UPLOAD_BYTES};
+use crate::error::Error;
+
+/// The largest request body, other than an upload.
+pub(crate) const MOST_BODY_BYTES: usize = 64 << 20;
+pub(crate) const MOST_UPLOAD_BYTES: u64 = 16 << 30;
 
 pub struct Gathered {
     pub submission: Submission,

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 const NOTE_PIPES: &str = include_str!("pipes.bash");
 /// How bash reports a command that SIGPIPE ended.
-const CUT_OFF: &str = "141";
+const SIGPIPE_STATUS: &str = "141";
 const LINES_QUOTED: usize = 20;
 
 pub(super) fn list(task: &TaskSpec, command: &str, base: &Path) -> Result<Vec<String>, Error> {
@@ -46,7 +46,7 @@ pub(super) fn list(task: &TaskSpec, command: &str, base: &Path) -> Result<Vec<St
 fn failure(pipe: &str) -> Option<(usize, &str)> {
     let statuses: Vec<_> = pipe.split(' ').collect();
     let hidden = (1..statuses.len()).zip(statuses).rev();
-    let finished = hidden.take_while(|(_, status)| *status != CUT_OFF);
+    let finished = hidden.take_while(|(_, status)| *status != SIGPIPE_STATUS);
     finished.filter(|(_, status)| *status != "0").last()
 }
 

@@ -4,6 +4,7 @@ mod callbacks;
 mod check;
 mod gather;
 mod listing;
+mod needs;
 mod origin;
 mod retry;
 mod submission;
@@ -11,7 +12,7 @@ mod submitter;
 mod supplied;
 
 use perflane_fleet::artifacts::{ArtifactPath, Digest};
-use perflane_fleet::history::TaskHistory;
+use perflane_fleet::durations::TaskDurations;
 use perflane_fleet::lanes::{Facts, LanesFile, LanesInForce};
 use perflane_fleet::notify::Target;
 use perflane_fleet::records::{Build, BuildDetail, Inputs, Origin, Task, Unit, Work};
@@ -20,21 +21,23 @@ use perflane_scheduler::{BuildId, ClusterKey, LaneName};
 
 pub use check::{Checked, check};
 pub use gather::{Gathered, Listing, gather};
+pub(crate) use gather::{MOST_BODY_BYTES, MOST_UPLOAD_BYTES};
 pub use submission::{Overrides, Submission, repository_name, short_branch};
 pub(crate) use submitter::Submitter;
 pub(crate) use supplied::Supplied;
 
-use crate::{Dispatcher, Error};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 /// The answer to a submission.
 pub struct Receipt {
     pub id: BuildId,
-    /// False if the idempotency key had already made this build.
+    /// False if this build was already stored under the same idempotency key.
     pub new: bool,
     pub warnings: Vec<String>,
 }
 
-/// A build that lacks only its lane's consent.
+/// A checked build that has not yet been given a lane.
 struct Draft {
     id: BuildId,
     origin: Origin,
@@ -147,7 +150,7 @@ impl Dispatcher {
         let Some(target) = task.script.as_ref().and_then(|script| script.batch) else {
             return Ok(tests.iter().map(|test| vec![test.clone()]).collect());
         };
-        let history = TaskHistory::of(&origin.project, task);
+        let history = TaskDurations::of(&origin.project, task);
         let estimates = self.fleet.estimate_tests(&history, tests).await?;
         let scaling = &self.lanes().await?.settings.scaling;
         let workers = self.fleet.workers().await?.len();
@@ -240,7 +243,7 @@ impl Checked {
     }
 }
 
-/// A task that could never be released would block its lane for good.
+/// A task that could never be released would block its lane permanently.
 fn check_hosts<'a>(
     tasks: impl IntoIterator<Item = &'a Task>,
     lanes: &LanesFile,

@@ -4,10 +4,10 @@ use perflane_fleet::build_file::{BuildFile, check_name};
 use perflane_fleet::records::{Base, Kind, Origin};
 
 use super::Submission;
-use crate::Error;
+use crate::error::Error;
 
-/// What the submitter says stands above the build file.
-pub(super) fn settle(submission: &Submission, file: &BuildFile) -> Result<(Origin, Base), Error> {
+/// The submitter's values override the build file's.
+pub(super) fn resolve(submission: &Submission, file: &BuildFile) -> Result<(Origin, Base), Error> {
     let mut origin = submission.origin.clone().over(file.origin.clone());
     let mut base = submission.base.clone();
     base.revision = base.revision.or(file.base.revision.clone());
@@ -21,7 +21,7 @@ pub(super) fn settle(submission: &Submission, file: &BuildFile) -> Result<(Origi
     Ok((origin, base))
 }
 
-/// Tells of a build that may do to the history what its submitter does not expect.
+/// Warns if the build's kind probably has an unintended effect on the trends.
 pub(super) fn warning(origin: &Origin, submission: &Submission) -> Option<String> {
     let flag = match (origin.kind, &origin.tag) {
         (Some(Kind::Patch), Some(tag)) if submission.supplied.facts.is_empty() => {

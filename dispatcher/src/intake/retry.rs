@@ -1,13 +1,18 @@
-//! Running a build again from what was recorded of it, whatever its files say today.
+//! Running a build again from its stored inputs, even if its files have changed since.
 
 use std::collections::HashMap;
 
+use perflane_dsi::bootstrap::PinnedTask;
 use perflane_fleet::lanes::LanesFile;
 use perflane_fleet::records::{Build, Detailed, JournalEntry, Task, Unit, UnitResult};
+use perflane_formats::yaml::{self, RepeatedKeys};
 use perflane_scheduler::BuildId;
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Draft, Receipt, Submitter};
-use crate::{Dispatcher, Error};
+use super::{Draft, Receipt, Submitter, needs};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 impl Dispatcher {
     /// Makes a new build of an ended one's tests: all, or those that did not pass.
@@ -27,6 +32,12 @@ impl Dispatcher {
             detail,
             ..
         } = self.fleet.detailed_inputs(id).await?;
+        let unknown = detail.needs.unsupported();
+        if !unknown.is_empty() {
+            return Err(Error::Conflict(format!(
+                "build {id} needs {unknown}, which this dispatcher lacks; upgrade it"
+            )));
+        }
         if self.missing_upload(inputs.uploads()).await?.is_some() {
             return Err(Error::Conflict(format!(
                 "retention has removed the files that were sent with build {id}; submit it again"
@@ -53,6 +64,19 @@ impl Dispatcher {
                 None => None,
             });
         }
+        let runtime = yaml::parse(&inputs.runtime, "runtime.yml", RepeatedKeys::Refuse)?;
+        let library = self.library.clone();
+        // An earlier release stored no needs.
+        let with_needs = tokio::task::spawn_blocking(move || {
+            let mut detail = detail;
+            // The worker reports a task that cannot be read.
+            let read = |stored: &Value| PinnedTask::deserialize(stored).ok();
+            for task in pinned.iter().flatten().filter_map(read) {
+                needs::add(&mut detail.needs, &task, &runtime, &library)?;
+            }
+            Ok::<_, Error>((detail, pinned))
+        });
+        let (detail, pinned) = with_needs.await.expect("finding needs does not panic")?;
         let draft = Draft {
             id: Build::new_id(),
             origin: old.origin.clone(),
@@ -63,7 +87,7 @@ impl Dispatcher {
             attended: false,
             retry_of: Some(id.clone()),
             submitter,
-            // Whoever waited for the first build has had its answer.
+            // The receivers of the first build have been notified already.
             callbacks: Vec::new(),
         };
         let lane = |lanes: &LanesFile| Ok(lanes.lane(&old.lane)?.name.clone());

@@ -98,15 +98,16 @@ pub fn short_branch(branch: &str) -> &str {
 }
 
 impl Overrides {
-    /// Whoever names a branch chooses this text, so it is made fit to be pasted anywhere.
-    pub(super) fn inert(&self) -> Self {
-        let inert = |text: &Option<String>| text.as_deref().map(super::supplied::inert);
+    /// Anyone who can name a branch controls this text, so it is encoded to be safe in commands,
+    /// paths and URLs.
+    pub(super) fn sanitize(&self) -> Self {
+        let sanitize = |text: &Option<String>| text.as_deref().map(super::supplied::sanitize);
         Self {
-            project: inert(&self.project),
-            revision: inert(&self.revision),
-            branch: inert(&self.branch),
-            author: inert(&self.author),
-            tag: inert(&self.tag),
+            project: sanitize(&self.project),
+            revision: sanitize(&self.revision),
+            branch: sanitize(&self.branch),
+            author: sanitize(&self.author),
+            tag: sanitize(&self.tag),
             ..*self
         }
     }

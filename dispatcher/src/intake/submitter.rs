@@ -2,7 +2,7 @@
 
 use perflane_scheduler::LaneName;
 
-use crate::Error;
+use crate::error::Error;
 
 /// The default is someone who needs no token, and may use every lane.
 #[derive(Clone, Debug, Default)]
@@ -23,8 +23,8 @@ impl Submitter {
         Err(Error::Forbidden(cause))
     }
 
-    /// Makes an idempotency key its own, so that it cannot be answered with another's build.
-    /// No header can hold the separator.
+    /// Prefixes an idempotency key with the token's name, so that it cannot match another
+    /// submitter's build. The separator is a newline, which no header can hold.
     pub(crate) fn own_key(&self, key: &str) -> String {
         match &self.name {
             Some(name) => format!("token\n{name}\n{key}"),

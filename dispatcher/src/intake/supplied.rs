@@ -1,4 +1,4 @@
-//! What a webhook or a checkout supplies, in forms that can do no harm.
+//! What a webhook or a checkout supplies, encoded so that it cannot inject commands or paths.
 //!
 //! `${runtime...}` is pasted as text into shell commands, paths and URLs, where no one way of
 //! quoting is right. So `runtime` gets text that needs none, and the environment gets the original.
@@ -31,7 +31,7 @@ impl Supplied {
         let mut runtime = Node::empty_map();
         for (key, value) in &self.facts {
             if let Some(value) = value {
-                runtime.insert(*key, inert(value));
+                runtime.insert(*key, sanitize(value));
             }
         }
         for (name, value) in self.kept_parameters() {
@@ -39,14 +39,14 @@ impl Supplied {
                 .parse::<u32>()
                 .ok()
                 .filter(|n| n.to_string() == *value);
-            let value = number.map_or_else(|| inert_url(value).into(), Node::from);
+            let value = number.map_or_else(|| sanitize_url(value).into(), Node::from);
             runtime.set(&format!("parameters.{}", key(name)), value);
         }
         for (path, url) in self.artifacts.iter().take(MOST_ARTIFACTS) {
-            runtime.set(&format!("artifacts.{}", key(path)), inert_url(url));
+            runtime.set(&format!("artifacts.{}", key(path)), sanitize_url(url));
         }
         for (key, url) in self.urls() {
-            runtime.insert(key, inert_url(url));
+            runtime.insert(key, sanitize_url(url));
         }
         runtime
     }
@@ -62,7 +62,7 @@ impl Supplied {
         all.map(variable).collect()
     }
 
-    /// The shortest first, so that one long text does not crowd out the rest.
+    /// The shortest first, so that one long text does not use up the limit for all the others.
     fn kept_parameters(&self) -> impl Iterator<Item = (&str, &String)> {
         let size = |(name, value): &(&str, &String)| name.len() + value.len();
         let named = self.parameters.iter().map(|(n, value)| (n.as_str(), value));
@@ -74,7 +74,7 @@ impl Supplied {
         })
     }
 
-    /// An archive's name often holds a version, so the first also goes by a fixed key.
+    /// An archive's name often holds a version, so the first is also available under a fixed key.
     fn urls(&self) -> impl Iterator<Item = (&'static str, &String)> {
         let is_archive = |path: &str| ARCHIVE_ENDINGS.iter().any(|end| path.ends_with(end));
         let archive = self.artifacts.iter().find(|(path, _)| is_archive(path));
@@ -93,25 +93,26 @@ fn key(name: &str) -> String {
     }
 }
 
-/// One word that means nothing to a shell, is no option, and as a path or in a URL stays below
-/// where it is put. All else is percent-encoded.
-pub(super) fn inert(text: &str) -> String {
+/// Percent-encodes `text` into one word that has no shell syntax, does not start like an option,
+/// and cannot leave its directory in a path or a URL.
+pub(super) fn sanitize(text: &str) -> String {
     encode(text, b"")
 }
 
 /// The same, except that a web address stays one.
-fn inert_url(text: &str) -> String {
+fn sanitize_url(text: &str) -> String {
     match text.starts_with("https://") || text.starts_with("http://") {
         true => encode(text, b":?=%"),
-        false => inert(text),
+        false => sanitize(text),
     }
 }
 
 fn encode(text: &str, also_kept: &[u8]) -> String {
     let mut word = String::with_capacity(text.len());
     for byte in text.bytes() {
-        let signs: &[u8] = if word.is_empty() { b"._" } else { b"._-+,/" };
-        if byte.is_ascii_alphanumeric() || signs.contains(&byte) || also_kept.contains(&byte) {
+        let punctuation: &[u8] = if word.is_empty() { b"._" } else { b"._-+,/" };
+        if byte.is_ascii_alphanumeric() || punctuation.contains(&byte) || also_kept.contains(&byte)
+        {
             word.push(byte.into());
         } else {
             let _ = write!(word, "%{byte:02X}");
@@ -128,12 +129,12 @@ fn encode(text: &str, also_kept: &[u8]) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::inert_url;
+    use super::sanitize_url;
 
     #[test]
-    fn ordinary_text_is_kept_and_all_else_is_defused() {
+    fn ordinary_text_is_kept_and_all_else_is_encoded() {
         for kept in ["release/7.0-rc1+x", "https://ci:8443/a%20b/c.tgz?v=1"] {
-            assert_eq!(inert_url(kept), kept);
+            assert_eq!(sanitize_url(kept), kept);
         }
         for (text, word) in [
             ("a;touch x", "a%3Btouch%20x"),
@@ -146,7 +147,7 @@ mod tests {
             ("file:///x", "file%3A///x"),
             ("http://h/.%2E/x?a&id", "http://h/__/x?a%26id"),
         ] {
-            assert_eq!(inert_url(text), word);
+            assert_eq!(sanitize_url(text), word);
         }
     }
 }

@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use perflane_fleet::lanes::LanesInForce;
-use perflane_fleet::records::{Activity, Build, Job, JobState, Task, Worker};
-use perflane_fleet::{Change, Error, Fleet, Layout, Seen, now};
+use perflane_fleet::records::{Activity, Build, Features, Job, JobQueue, JobState, Task, Worker};
+use perflane_fleet::{Error, Layout, Lead, Seen, StoreEvent, now};
 use perflane_scheduler::{self as scheduler, BuildId, Event, JobId, Scheduler, WorkerId};
 
 pub(super) struct Mirror {
-    fleet: Fleet,
+    pub(super) lead: Lead,
     pub(super) scheduler: Scheduler,
     pub(super) lanes: Option<Seen<LanesInForce>>,
     pub(super) builds: BTreeMap<BuildId, OpenBuild>,
-    pub(super) workers: HashSet<WorkerId>,
-    /// Builds that have not yet had their chance to supersede older ones.
+    pub(super) workers: HashMap<WorkerId, KnownWorker>,
+    /// The queues of jobs with needs that this leader has listed for the workers.
+    pub(super) listed_queues: HashSet<JobQueue>,
+    /// Builds that have not yet been checked for superseding older ones.
     pub(super) arrived: Vec<BuildId>,
-    /// Builds whose journal has grown since it was last absorbed.
-    pub(super) unabsorbed: HashSet<BuildId>,
+    /// Builds whose journal has entries that are not yet in their tally.
+    pub(super) uncounted: HashSet<BuildId>,
 }
 
 pub(super) struct OpenBuild {
@@ -25,20 +27,33 @@ pub(super) struct OpenBuild {
     pub(super) jobs: HashMap<u32, Seen<Job>>,
     layout: Option<Layout>,
     tasks: Option<Arc<[Task]>>,
+    /// Read with `tasks`, which is before the build is planned. Empty until then.
+    pub(super) needs: Features,
+    /// The scheduler releases and cuts none of its jobs, and admits the builds behind it unless
+    /// the lane is serial.
+    pub(super) suspended: bool,
+}
+
+pub(super) struct KnownWorker {
+    pub(super) record: Worker,
+    /// None until a build has needs.
+    pub(super) features: Option<Features>,
 }
 
 impl Mirror {
-    pub(super) async fn load(fleet: Fleet) -> Result<Self, Error> {
+    pub(super) async fn load(lead: Lead) -> Result<Self, Error> {
+        let fleet = lead.fleet().clone();
         let mut mirror = Self {
-            fleet: fleet.clone(),
+            lead,
             scheduler: Scheduler::new(),
             lanes: None,
             builds: BTreeMap::new(),
-            workers: HashSet::new(),
+            workers: HashMap::new(),
+            listed_queues: HashSet::new(),
             arrived: Vec::new(),
-            unabsorbed: HashSet::new(),
+            uncounted: HashSet::new(),
         };
-        mirror.apply(Change::Lanes).await?;
+        mirror.apply(StoreEvent::Lanes).await?;
         for worker in fleet.workers().await? {
             mirror.put_worker(worker);
         }
@@ -49,7 +64,7 @@ impl Mirror {
                 for job in fleet.jobs(&id).await? {
                     mirror.put_job(job);
                 }
-                mirror.unabsorbed.insert(id);
+                mirror.uncounted.insert(id);
             }
         }
         Ok(mirror)
@@ -63,6 +78,12 @@ impl Mirror {
         self.builds.values().flat_map(|build| build.jobs.values())
     }
 
+    /// None if the job's build has ended.
+    pub(super) fn queue_of(&self, job: &Job) -> Option<JobQueue> {
+        let build = self.builds.get(&job.id.build)?;
+        Some(JobQueue::new(job.lane.clone(), build.needs.clone()))
+    }
+
     /// Read once, and not before they are needed: most open builds are only waiting.
     pub(super) async fn tasks(&mut self, id: &BuildId) -> Result<Arc<[Task]>, Error> {
         let Some(build) = self.builds.get_mut(id) else {
@@ -70,7 +91,14 @@ impl Mirror {
         };
         let tasks = match build.tasks.take() {
             Some(tasks) => tasks,
-            None => self.fleet.inputs(id).await?.tasks.into(),
+            None => {
+                if build.record.planned_at.is_none() {
+                    self.lead.complete_retry(&build.record).await?;
+                }
+                let (tasks, needs) = self.lead.fleet().tasks_and_needs(id).await?;
+                build.needs = needs;
+                tasks.into()
+            }
         };
         Ok(Arc::clone(build.tasks.insert(tasks)))
     }
@@ -79,36 +107,36 @@ impl Mirror {
         self.scheduler.observe(event, now());
     }
 
-    pub(super) async fn apply(&mut self, change: Change) -> Result<(), Error> {
+    pub(super) async fn apply(&mut self, change: StoreEvent) -> Result<(), Error> {
         match change {
-            Change::Lanes => {
-                self.lanes = self.fleet.lanes().await?;
+            StoreEvent::Lanes => {
+                self.lanes = self.lead.fleet().lanes().await?;
                 if let Some(file) = self.lanes.as_ref().map(|lanes| &lanes.settings) {
                     self.observe(Event::Lanes(file.lanes.clone(), file.scaling.sizing()));
                 }
             }
-            Change::Build(build) => self.put_build(*build).await?,
-            Change::Job(job) => self.put_job(job),
-            Change::JobGone(id) => {
+            StoreEvent::Build(build) => self.put_build(*build).await?,
+            StoreEvent::Job(job) => self.put_job(job),
+            StoreEvent::JobGone(id) => {
                 if let Some(build) = self.builds.get_mut(&id.build) {
                     build.jobs.remove(&id.start);
-                    self.unabsorbed.insert(id.build.clone());
+                    self.uncounted.insert(id.build.clone());
                     self.observe(Event::JobGone(id));
                 }
             }
-            Change::Ran {
+            StoreEvent::Ran {
                 job,
                 position,
                 took,
             } => {
-                self.unabsorbed.insert(job.build.clone());
+                self.uncounted.insert(job.build.clone());
                 self.observe(Event::Ran {
                     build: job.build,
                     position,
                     took,
                 });
             }
-            Change::SetUp { job, took } => {
+            StoreEvent::SetUp { job, took } => {
                 if let Some(cluster) = self.cluster_of(&job) {
                     self.observe(Event::SetUp {
                         build: job.build,
@@ -117,8 +145,8 @@ impl Mirror {
                     });
                 }
             }
-            Change::Worker(worker) => self.put_worker(worker),
-            Change::WorkerGone(id) => {
+            StoreEvent::Worker(worker) => self.put_worker(worker),
+            StoreEvent::WorkerGone(id) => {
                 self.workers.remove(&id);
                 self.observe(Event::WorkerGone(id));
             }
@@ -143,68 +171,81 @@ impl Mirror {
             Some(known) => OpenBuild { record, ..known },
             None => self.admit(record),
         };
-        if build.record.planned_at.is_some() && build.layout.is_none() {
-            build.layout = self.fleet.layout(&id).await?;
-            if let Some(Layout { positions, groups }) = build.layout.clone() {
-                self.observe(Event::Planned {
-                    build: id.clone(),
-                    positions,
-                    groups,
-                });
+        let is_newly_planned = build.record.planned_at.is_some() && build.layout.is_none();
+        if is_newly_planned {
+            build.layout = self.lead.fleet().layout(&id).await?;
+            if let Some(event) = planned_event(&build) {
+                self.observe(event);
             }
         }
         if build.record.cancelled.is_some() {
             self.observe(Event::BuildCancelled(id.clone()));
         }
-        self.builds.insert(id, build);
+        self.builds.insert(id.clone(), build);
+        if is_newly_planned {
+            self.prepare_queue(&id).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads a planned build's needs, and lists its queue if it has any.
+    async fn prepare_queue(&mut self, id: &BuildId) -> Result<(), Error> {
+        match self.tasks(id).await {
+            // The build has ended since, or else the first worker that claims a job cancels it.
+            Err(Error::Missing { .. } | Error::Unreadable { .. }) => return Ok(()),
+            tasks => tasks?,
+        };
+        let build = &self.builds[id];
+        let queue = JobQueue::new(build.record.lane.clone(), build.needs.clone());
+        if !queue.needs.is_empty() && !self.listed_queues.contains(&queue) {
+            self.lead.list_queue(&queue).await?;
+            self.listed_queues.insert(queue);
+        }
         Ok(())
     }
 
     fn admit(&mut self, record: Seen<Build>) -> OpenBuild {
         self.arrived.push(record.id.clone());
-        self.observe(Event::Build {
-            id: record.id.clone(),
-            lane: record.lane.clone(),
-            order: record.accepted_at.0,
-            accepted_at: record.accepted_at,
-            units: record.units,
-            work: record.work.estimated,
-            unknown: record.work.unknown,
-            longest: record.work.longest,
-        });
+        self.observe(build_event(&record));
         OpenBuild {
             record,
             jobs: HashMap::new(),
             layout: None,
             tasks: None,
+            needs: Features::default(),
+            suspended: false,
         }
     }
 
-    fn put_job(&mut self, job: Seen<Job>) {
-        let Some(build) = self.builds.get_mut(&job.id.build) else {
+    /// The scheduler treats a cancelled build just as a suspended one must be treated. It cannot
+    /// undo a cancel, so to resume the build it is made to forget it and observe it again.
+    pub(super) fn set_suspended(&mut self, id: &BuildId, suspended: bool) {
+        let Some(build) = self.builds.get_mut(id) else {
             return;
         };
-        let state = match &job.state {
-            JobState::Waiting => scheduler::JobState::Waiting,
-            JobState::Released(_) => scheduler::JobState::Released,
-            JobState::Claimed(holder) => scheduler::JobState::Claimed {
-                worker: holder.worker.clone(),
-                since: holder.since,
-                setting_up: holder.setting_up,
-            },
-        };
-        let event = Event::Job {
-            id: job.id.clone(),
-            next: job.next,
-            end: job.end,
-            state,
-        };
-        build.jobs.insert(job.id.start, job);
-        self.observe(event);
+        build.suspended = suspended;
+        if suspended {
+            return self.observe(Event::BuildCancelled(id.clone()));
+        }
+        let mut events = vec![Event::BuildGone(id.clone()), build_event(&build.record)];
+        events.extend(planned_event(build));
+        events.extend(build.jobs.values().map(|job| job_event(job)));
+        events.into_iter().for_each(|event| self.observe(event));
+    }
+
+    fn put_job(&mut self, job: Seen<Job>) {
+        if let Some(build) = self.builds.get_mut(&job.id.build) {
+            let event = job_event(&job);
+            build.jobs.insert(job.id.start, job);
+            self.observe(event);
+        }
     }
 
     fn put_worker(&mut self, worker: Worker) {
-        self.workers.insert(worker.id.clone());
+        let features = self.workers.remove(&worker.id).and_then(|old| old.features);
+        let record = worker.clone();
+        self.workers
+            .insert(worker.id.clone(), KnownWorker { record, features });
         self.observe(Event::Worker {
             id: worker.id,
             only: worker.only,
@@ -216,5 +257,45 @@ impl Mirror {
                 Activity::Draining => scheduler::WorkerState::Draining,
             },
         });
+    }
+}
+
+fn build_event(record: &Build) -> Event {
+    Event::Build {
+        id: record.id.clone(),
+        lane: record.lane.clone(),
+        order: record.accepted_at.0,
+        accepted_at: record.accepted_at,
+        units: record.units,
+        work: record.work.estimated,
+        unknown: record.work.unknown,
+        longest: record.work.longest,
+    }
+}
+
+fn planned_event(build: &OpenBuild) -> Option<Event> {
+    let Layout { positions, groups } = build.layout.clone()?;
+    Some(Event::Planned {
+        build: build.record.id.clone(),
+        positions,
+        groups,
+    })
+}
+
+fn job_event(job: &Job) -> Event {
+    let state = match &job.state {
+        JobState::Waiting => scheduler::JobState::Waiting,
+        JobState::Released(_) => scheduler::JobState::Released,
+        JobState::Claimed(holder) => scheduler::JobState::Claimed {
+            worker: holder.worker.clone(),
+            since: holder.since,
+            setting_up: holder.setting_up,
+        },
+    };
+    Event::Job {
+        id: job.id.clone(),
+        next: job.next,
+        end: job.end,
+        state,
     }
 }

@@ -1,9 +1,10 @@
 //! Leading a fleet: one dispatcher at a time turns the scheduler's proposals into writes.
 
-mod chores;
+mod maintenance;
 mod mirror;
+mod needs;
+mod schedule_loop;
 mod sweeper;
-mod term;
 mod tickets;
 
 use std::convert::Infallible;
@@ -14,14 +15,14 @@ use futures::future::BoxFuture;
 use perflane_fleet::artifacts::Artifacts;
 use perflane_fleet::lanes::WorkerSettings;
 use perflane_fleet::queue::Queue;
-use perflane_fleet::{Backoff, Error, Fleet, Lead, persist};
+use perflane_fleet::{Backoff, Error, Fleet, Lead, retry_store};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::term::Term;
+use self::schedule_loop::ScheduleLoop;
 use crate::scaling::{Launchers, Scaler};
 
-const STAND_EVERY: Duration = Duration::from_millis(500);
+const TRY_TO_LEAD_EVERY: Duration = Duration::from_millis(500);
 const RESIGN_WITHIN: Duration = Duration::from_secs(2);
 
 /// What a leader does besides scheduling.
@@ -30,13 +31,13 @@ const RESIGN_WITHIN: Duration = Duration::from_secs(2);
 pub struct Duties {
     /// Without them the pool is not scaled.
     pub launchers: Option<Launchers>,
-    /// Runs for as long as each term lasts.
-    pub reaper: Option<Patrol>,
+    /// Runs for as long as this dispatcher leads.
+    pub reaper: Option<Reaper>,
     /// Without them nothing is ever removed.
     pub artifacts: Option<Artifacts>,
 }
 
-pub type Patrol = Arc<dyn Fn() -> BoxFuture<'static, Infallible> + Send + Sync>;
+pub type Reaper = Arc<dyn Fn() -> BoxFuture<'static, Infallible> + Send + Sync>;
 
 impl Duties {
     async fn sweep(&self, lead: &Lead) -> Infallible {
@@ -54,21 +55,21 @@ impl Duties {
     }
 }
 
-/// Leads whenever no other dispatcher does, and sees to `duties` meanwhile, until `stop`.
+/// Leads whenever no other dispatcher does, and performs `duties` while it leads, until `stop`.
 pub async fn lead(
     fleet: Fleet,
     queue: Arc<dyn Queue>,
     duties: Duties,
     stop: CancellationToken,
 ) -> Result<(), Error> {
-    while let Some(lead) = stop.run_until_cancelled(win(&fleet)).await {
+    while let Some(lead) = stop.run_until_cancelled(acquire_lock(&fleet)).await {
         let lead = lead?;
         tracing::info!("this dispatcher leads");
         let _recording = crate::trends::keep_recording(fleet.clone());
         let Err(error) = tokio::select! {
-            ended = hold(&lead) => ended,
+            ended = keep_lock(&lead) => ended,
             ended = crate::notify::send_all(&lead) => ended,
-            ended = serve(&lead, &queue, &duties) => ended,
+            ended = schedule(&lead, &queue, &duties) => ended,
             never = duties.reap() => Ok(never),
             never = duties.sweep(&lead) => Ok(never),
             () = stop.cancelled() => {
@@ -90,34 +91,39 @@ async fn settings(fleet: &Fleet) -> Result<WorkerSettings, Error> {
     Ok(lanes.map(|l| l.settings.workers).unwrap_or_default())
 }
 
-async fn win(fleet: &Fleet) -> Result<Lead, Error> {
+async fn acquire_lock(fleet: &Fleet) -> Result<Lead, Error> {
     loop {
-        let stand = || async { fleet.try_to_lead(settings(fleet).await?.lock_ttl).await };
-        match persist(stand).await? {
+        let try_to_lead = || async { fleet.try_to_lead(settings(fleet).await?.lock_ttl).await };
+        match retry_store(try_to_lead).await? {
             Some(lead) => return Ok(lead),
-            None => sleep(STAND_EVERY).await,
+            None => sleep(TRY_TO_LEAD_EVERY).await,
         }
     }
 }
 
-async fn hold(lead: &Lead) -> Result<Infallible, Error> {
+async fn keep_lock(lead: &Lead) -> Result<Infallible, Error> {
     loop {
         let renew = || async {
             let settings = settings(lead.fleet()).await?;
             lead.renew(settings.lock_ttl).await?;
             Ok(settings)
         };
-        sleep(persist(renew).await?.renew_every()).await;
+        sleep(retry_store(renew).await?.renew_every()).await;
     }
 }
 
-/// After any failure nothing in memory is trusted: the term goes on from the stored records.
-async fn serve(lead: &Lead, queue: &Arc<dyn Queue>, duties: &Duties) -> Result<Infallible, Error> {
+/// After any failure the state in memory may be wrong, so it is rebuilt from the stored records.
+async fn schedule(
+    lead: &Lead,
+    queue: &Arc<dyn Queue>,
+    duties: &Duties,
+) -> Result<Infallible, Error> {
     let mut backoff = Backoff::default();
     loop {
-        let term = persist(|| Term::rebuild(lead.clone(), Arc::clone(queue))).await?;
+        let schedule_loop =
+            retry_store(|| ScheduleLoop::rebuild(lead.clone(), Arc::clone(queue))).await?;
         let scaler = Scaler::new(lead.clone(), duties.launchers.clone());
-        let Err(error) = term.run(scaler).await;
+        let Err(error) = schedule_loop.run(scaler).await;
         if matches!(error, Error::Deposed) {
             return Err(error);
         }

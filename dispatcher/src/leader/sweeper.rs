@@ -5,17 +5,18 @@ use std::time::{Duration, Instant};
 
 use perflane_fleet::artifacts::Artifacts;
 use perflane_fleet::retention::{Retention, Swept};
-use perflane_fleet::{Lead, persist};
+use perflane_fleet::{Lead, retry_store};
 use tokio::time::sleep;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const POLL_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_AT_LEAST_EVERY: Duration = Duration::from_secs(3_600);
 
-/// Sweeps at once, whenever the setting changes, and so often that nothing is a tenth overdue.
+/// Sweeps at once, whenever the setting changes, and at intervals of a tenth of the shortest age,
+/// or an hour if that is less.
 pub(super) async fn keep_sweeping(lead: &Lead, artifacts: &Artifacts) -> Infallible {
     let mut last: Option<(Retention, Instant)> = None;
     loop {
-        if let Ok(Some(lanes)) = persist(|| lead.fleet().lanes()).await {
+        if let Ok(Some(lanes)) = retry_store(|| lead.fleet().lanes()).await {
             let keep = lanes.settings.retention;
             let every = keep.shortest().map_or(Duration::MAX, |age| age / 10);
             let every = every.min(SWEEP_AT_LEAST_EVERY);
@@ -30,6 +31,6 @@ pub(super) async fn keep_sweeping(lead: &Lead, artifacts: &Artifacts) -> Infalli
                 last = Some((keep, Instant::now()));
             }
         }
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_EVERY).await;
     }
 }

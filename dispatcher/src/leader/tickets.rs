@@ -1,4 +1,4 @@
-//! Gets each release into its lane's queue, again and again until a worker claims it.
+//! Publishes the ticket of each released job, and repeats that until a worker claims it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,10 +11,12 @@ use perflane_scheduler::{JobId, LaneName};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::mirror::Mirror;
+
 const FIRST_REPEAT: Duration = Duration::from_secs(1);
 const SLOWEST_REPEAT: Duration = Duration::from_secs(4);
 /// After this long a release is withdrawn, and the scheduler decides afresh.
-const PATIENCE: Duration = Duration::from_secs(20);
+const WITHDRAW_AFTER: Duration = Duration::from_secs(20);
 /// Lets workers unsubscribe first, or they would declare the queue again.
 const DELETE_AFTER: Duration = Duration::from_secs(2);
 
@@ -23,11 +25,11 @@ type Fault = watch::Sender<Option<String>>;
 
 pub(super) struct Tickets {
     queue: Arc<dyn Queue>,
-    out: HashMap<JobId, Out>,
+    outstanding: HashMap<JobId, Outstanding>,
     fault: Fault,
 }
 
-struct Out {
+struct Outstanding {
     ticket: Ticket,
     since: Instant,
     _publisher: AbortOnDropHandle<()>,
@@ -35,64 +37,76 @@ struct Out {
 
 impl Tickets {
     pub(super) fn new(queue: Arc<dyn Queue>) -> Self {
-        let (out, fault) = Default::default();
-        Self { queue, out, fault }
+        let (outstanding, fault) = Default::default();
+        Self {
+            queue,
+            outstanding,
+            fault,
+        }
     }
 
-    /// Why the tickets that are out may not have arrived.
+    /// Why the outstanding tickets may not have arrived.
     pub(super) fn fault(&self) -> Option<String> {
-        self.fault.borrow().clone().filter(|_| !self.out.is_empty())
+        self.fault
+            .borrow()
+            .clone()
+            .filter(|_| !self.outstanding.is_empty())
     }
 
     /// Publishes in the background, so that a slow broker holds up nothing else.
-    pub(super) fn track(&mut self, job: &Job) {
-        let Some(ticket) = job.ticket() else {
+    pub(super) fn track(&mut self, job: &Job, mirror: &Mirror) {
+        let released = job.ticket().and_then(|t| Some((t, mirror.queue_of(job)?)));
+        let Some((ticket, queue)) = released else {
             return self.forget(&job.id);
         };
-        if self.out.get(&job.id).is_none_or(|out| out.ticket != ticket) {
+        if self
+            .outstanding
+            .get(&job.id)
+            .is_none_or(|outstanding| outstanding.ticket != ticket)
+        {
             let publish = publish(
                 Arc::clone(&self.queue),
-                job.lane.clone(),
+                queue.name(),
                 ticket.clone(),
                 self.fault.clone(),
             );
-            let out = Out {
+            let outstanding = Outstanding {
                 ticket,
                 since: Instant::now(),
                 _publisher: AbortOnDropHandle::new(tokio::spawn(publish)),
             };
-            self.out.insert(job.id.clone(), out);
+            self.outstanding.insert(job.id.clone(), outstanding);
         }
     }
 
     pub(super) fn forget(&mut self, job: &JobId) {
-        self.out.remove(job);
+        self.outstanding.remove(job);
     }
 
     pub(super) fn overdue(&self) -> impl Iterator<Item = &JobId> {
         let overdue = self
-            .out
+            .outstanding
             .iter()
-            .filter(|(_, o)| o.since.elapsed() > PATIENCE);
+            .filter(|(_, o)| o.since.elapsed() > WITHDRAW_AFTER);
         overdue.map(|(job, _)| job)
     }
 
-    pub(super) fn delete_queue(&self, lane: LaneName) {
+    pub(super) fn delete_queue(&self, name: LaneName) {
         let queue = Arc::clone(&self.queue);
         tokio::spawn(async move {
             tokio::time::sleep(DELETE_AFTER).await;
-            if let Err(error) = queue.delete(&lane).await {
-                tracing::warn!("the queue of removed lane {lane} is left behind: {error}");
+            if let Err(error) = queue.delete(&name).await {
+                tracing::warn!("queue {name} of a removed lane is left behind: {error}");
             }
         });
     }
 }
 
-async fn publish(queue: Arc<dyn Queue>, lane: LaneName, ticket: Ticket, fault: Fault) {
+async fn publish(queue: Arc<dyn Queue>, name: LaneName, ticket: Ticket, fault: Fault) {
     let mut repeat = Backoff::new(FIRST_REPEAT, SLOWEST_REPEAT);
     let mut outage = None;
     loop {
-        let published = queue.publish(&lane, &ticket).await;
+        let published = queue.publish(&name, &ticket).await;
         fault.send_replace(published.as_ref().err().map(ToString::to_string));
         match published {
             Ok(()) => repeat.pause().await,

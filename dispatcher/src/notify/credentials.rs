@@ -6,7 +6,7 @@ use perflane_formats::Error;
 use perflane_formats::yaml::Node;
 use url::Url;
 
-use crate::api::read_secret_file;
+use crate::secrets::read_secret_file;
 
 const KEYS: [&str; 3] = ["secret", "user", "api_token"];
 

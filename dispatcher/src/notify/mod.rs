@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-use perflane_fleet::{Error, Lead, Notification, Seen, Subject, Token, Update, now, persist};
+use perflane_fleet::{Error, Lead, Notification, Seen, Subject, Token, Update, now, retry_store};
 use perflane_scheduler::Timestamp;
 
 use self::call::{Fault, call};
@@ -45,7 +45,7 @@ pub(crate) async fn send_all(lead: &Lead) -> Result<Infallible, Error> {
             }),
         };
         match step {
-            // The leader's own loop tells of a store that is away.
+            // The leader's loop already logs an unreachable store.
             Ok(()) | Err(Error::Store(_)) => {}
             Err(Error::Deposed) => return Err(Error::Deposed),
             Err(error) => tracing::warn!("cannot notify: {error}"),
@@ -67,7 +67,7 @@ async fn try_once(lead: &Lead, due: Seen<Notification>) -> Result<(), Error> {
             (DeliveryOutcome::Abandoned, Some(cause))
         }
     };
-    // A receiver that is down for long must not crowd all else out of the record.
+    // A receiver that is down for long must not fill the bounded log of deliveries.
     if outcome == DeliveryOutcome::Retrying && !notification.tries.is_power_of_two() {
         return Ok(());
     }
@@ -81,6 +81,6 @@ async fn try_once(lead: &Lead, due: Seen<Notification>) -> Result<(), Error> {
     delivery.record(&mut update.write);
     match outcome {
         DeliveryOutcome::Retrying => lead.commit(update).await.map(drop),
-        _ => persist(|| lead.settle_notification(&notification, update.clone())).await,
+        _ => retry_store(|| lead.settle_notification(&notification, update.clone())).await,
     }
 }

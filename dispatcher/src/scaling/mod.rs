@@ -1,24 +1,24 @@
-//! Grows the pool when the scheduler calls for it, and clears away the machines of retired workers.
+//! Grows the pool when the scheduler needs more workers, and stops the machines of retired workers.
 //!
-//! The [`Scaler`] sits in the leader's loop and never waits. Its [`Keeper`] talks to the provider
-//! in the background, so a slow cloud holds up no job.
+//! The [`Scaler`] runs in the leader's loop and never waits. Its [`Reconciler`] calls the provider
+//! in the background, so a slow provider delays no job.
 
-mod keeper;
+mod reconciler;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use perflane_fleet::lanes::{Provider, Scaling};
-use perflane_fleet::machines::{LaunchError, Launcher};
+use perflane_fleet::instances::{LaunchError, Launcher};
+use perflane_fleet::lanes::{Scaling, ScalingKind};
 use perflane_fleet::records::{Activity, Worker};
 use perflane_fleet::{Lead, now};
 use perflane_scheduler::{Scheduler, Sizer};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::keeper::Keeper;
+use self::reconciler::Reconciler;
 
 /// Sizing reads the whole backlog, so a busy leader does not do it at every turn of its loop.
 const SIZE_EVERY: Duration = Duration::from_millis(50);
@@ -27,13 +27,13 @@ const SIZE_EVERY: Duration = Duration::from_millis(50);
 pub type Launchers = Arc<dyn Fn(&Scaling) -> Result<Arc<dyn Launcher>, LaunchError> + Send + Sync>;
 
 enum Report {
-    /// `coming` machines have no worker yet, and there is `room` for that many more.
+    /// `booting` machines have no worker yet, and `room` more may be started.
     Surveyed {
-        coming: u32,
+        booting: u32,
         room: u32,
     },
-    /// The answer to an order.
-    Ordered {
+    /// The answer to a request to start machines.
+    Requested {
         refused: u32,
     },
     DiedBooting,
@@ -53,10 +53,10 @@ struct Pool {
     /// None before the first survey.
     room: Option<u32>,
     awaits_answer: bool,
-    orders: mpsc::UnboundedSender<u32>,
+    requests: mpsc::UnboundedSender<u32>,
     reports: mpsc::UnboundedReceiver<Report>,
-    nudge: Arc<Notify>,
-    _keeper: AbortOnDropHandle<()>,
+    wake: Arc<Notify>,
+    _reconciler: AbortOnDropHandle<()>,
 }
 
 impl Scaler {
@@ -73,15 +73,15 @@ impl Scaler {
     pub(crate) fn note(&mut self, worker: &Worker, is_new: bool) {
         match &mut self.pool {
             Some(pool) if is_new && worker.machine.is_some() => pool.sizer.joined(now()),
-            _ if worker.activity == Activity::Draining => self.look_again(),
+            _ if worker.activity == Activity::Draining => self.reconcile_now(),
             _ => {}
         }
     }
 
     /// A worker has left or begun to, which may free a machine or make room for one.
-    pub(crate) fn look_again(&self) {
+    pub(crate) fn reconcile_now(&self) {
         if let Some(pool) = &self.pool {
-            pool.nudge.notify_one();
+            pool.wake.notify_one();
         }
     }
 
@@ -97,24 +97,24 @@ impl Scaler {
     }
 
     fn open(&self) -> Option<Pool> {
-        let wanted = |_: &&Launchers| self.settings.provider != Provider::None;
+        let wanted = |_: &&Launchers| self.settings.provider != ScalingKind::None;
         let launcher = self.launchers.as_ref().filter(wanted)?(&self.settings)
             .inspect_err(|error| tracing::error!("the pool is not scaled: {error}"))
             .ok()?;
-        let (orders, inbox) = mpsc::unbounded_channel();
+        let (requests, inbox) = mpsc::unbounded_channel();
         let (outbox, reports) = mpsc::unbounded_channel();
-        let nudge = Arc::new(Notify::new());
-        let keeper = Keeper::new(self.lead.clone(), launcher, &self.settings, outbox);
-        let keeper = tokio::spawn(keeper.run(inbox, Arc::clone(&nudge)));
+        let wake = Arc::new(Notify::new());
+        let reconciler = Reconciler::new(self.lead.clone(), launcher, &self.settings, outbox);
+        let reconciler = tokio::spawn(reconciler.run(inbox, Arc::clone(&wake)));
         Some(Pool {
             sizer: Sizer::default(),
             sized: Instant::now(),
             room: None,
             awaits_answer: false,
-            orders,
+            requests,
             reports,
-            nudge,
-            _keeper: AbortOnDropHandle::new(keeper),
+            wake,
+            _reconciler: AbortOnDropHandle::new(reconciler),
         })
     }
 }
@@ -124,13 +124,13 @@ impl Pool {
         while let Ok(report) = self.reports.try_recv() {
             match report {
                 Report::Surveyed { .. } if self.awaits_answer => {}
-                Report::Surveyed { coming, room } => {
-                    // What an earlier leader asked for is on its way too.
+                Report::Surveyed { booting, room } => {
+                    // Machines that an earlier leader requested count as starting too.
                     if self.room.replace(room).is_none() {
-                        self.sizer.started(coming, now());
+                        self.sizer.started(booting, now());
                     }
                 }
-                Report::Ordered { refused } => {
+                Report::Requested { refused } => {
                     self.awaits_answer = false;
                     (0..refused).for_each(|_| self.sizer.failed(now()));
                 }
@@ -146,7 +146,7 @@ impl Pool {
         }
         self.sized = Instant::now();
         let count = self.sizer.to_start(scheduler, now()).min(room);
-        if count > 0 && self.orders.send(count).is_ok() {
+        if count > 0 && self.requests.send(count).is_ok() {
             self.sizer.started(count, now());
             (self.room, self.awaits_answer) = (Some(0), true);
         }

@@ -1,7 +1,7 @@
 use std::sync::Mutex;
 
 use async_trait::async_trait;
-use perflane_fleet::machines::Survey;
+use perflane_fleet::instances::Survey;
 use perflane_fleet::records::{Activity, Worker};
 use perflane_fleet::store::EmbeddedStore;
 use perflane_fleet::{Fleet, Presence};
@@ -40,15 +40,15 @@ impl Launcher for Machines {
     async fn stale(&self) {}
 }
 
-struct Stage {
+struct Fixture {
     fleet: Fleet,
     machines: Arc<Machines>,
-    keeper: Keeper,
+    reconciler: Reconciler,
     reports: mpsc::UnboundedReceiver<Report>,
     _directory: tempfile::TempDir,
 }
 
-impl Stage {
+impl Fixture {
     async fn new(running: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let store = EmbeddedStore::open(&directory.path().join("state")).unwrap();
@@ -62,7 +62,7 @@ impl Stage {
             ..Scaling::default()
         };
         Self {
-            keeper: Keeper::new(lead, machines.clone(), &settings, outbox),
+            reconciler: Reconciler::new(lead, machines.clone(), &settings, outbox),
             fleet,
             machines,
             reports,
@@ -78,72 +78,81 @@ impl Stage {
         presence
     }
 
-    async fn running_after_a_round(&mut self) -> Vec<String> {
-        let _ = self.keeper.round().await;
+    async fn running_after_reconciling(&mut self) -> Vec<String> {
+        let _ = self.reconciler.reconcile().await;
         self.machines.running.lock().unwrap().clone()
     }
 }
 
 #[tokio::test]
 async fn only_a_retired_workers_machine_is_stopped_and_until_that_works() {
-    let mut stage = Stage::new(&["booting", "idle", "retired"]).await;
-    let _idle = stage.join(Some("idle")).await;
-    assert!(stage.join(Some("retired")).await.retire(0).await.unwrap());
-    *stage.machines.refusals.lock().unwrap() = 1;
+    let mut fixture = Fixture::new(&["booting", "idle", "retired"]).await;
+    let _idle = fixture.join(Some("idle")).await;
+    assert!(fixture.join(Some("retired")).await.retire(0).await.unwrap());
+    *fixture.machines.refusals.lock().unwrap() = 1;
 
-    assert_eq!(stage.running_after_a_round().await.len(), 3);
-    assert_eq!(stage.running_after_a_round().await, ["booting", "idle"]);
+    assert_eq!(fixture.running_after_reconciling().await.len(), 3);
+    assert_eq!(
+        fixture.running_after_reconciling().await,
+        ["booting", "idle"]
+    );
 
-    stage.running_after_a_round().await;
-    let known = stage.fleet.machines().await.unwrap();
+    fixture.running_after_reconciling().await;
+    let known = fixture.fleet.machines().await.unwrap();
     assert_eq!(known.keys().collect::<Vec<_>>(), ["idle"]);
 }
 
 #[tokio::test]
-async fn a_silent_machine_is_stopped_unless_a_nameless_worker_may_be_on_it() {
-    let mut stage = Stage::new(&["silent"]).await;
-    stage.keeper.patience = Duration::ZERO;
-    let nameless = stage.join(None).await;
-    assert_eq!(stage.running_after_a_round().await, ["silent"]);
+async fn a_machine_without_a_worker_is_stopped_unless_a_worker_names_no_machine() {
+    let mut fixture = Fixture::new(&["silent"]).await;
+    fixture.reconciler.boot_timeout = Duration::ZERO;
+    let unnamed = fixture.join(None).await;
+    assert_eq!(fixture.running_after_reconciling().await, ["silent"]);
 
-    nameless.leave().await.unwrap();
+    unnamed.leave().await.unwrap();
 
-    assert!(stage.running_after_a_round().await.is_empty());
+    assert!(fixture.running_after_reconciling().await.is_empty());
 }
 
 #[tokio::test]
 async fn a_worker_is_dismissed_only_if_its_machine_was_seen_to_end() {
-    let mut stage = Stage::new(&["ours"]).await;
-    let _ours = stage.join(Some("ours")).await;
-    let theirs = stage.join(Some("another dispatcher's")).await;
-    stage.running_after_a_round().await;
+    let mut fixture = Fixture::new(&["ours"]).await;
+    let _ours = fixture.join(Some("ours")).await;
+    let theirs = fixture.join(Some("another dispatcher's")).await;
+    fixture.running_after_reconciling().await;
 
-    stage.machines.running.lock().unwrap().clear();
-    stage.running_after_a_round().await;
+    fixture.machines.running.lock().unwrap().clear();
+    fixture.running_after_reconciling().await;
 
-    let workers = stage.fleet.workers().await.unwrap();
+    let workers = fixture.fleet.workers().await.unwrap();
     assert_eq!(Vec::from_iter(workers.iter().map(|w| &w.id)), [theirs.id()]);
 }
 
 #[tokio::test]
 async fn booting_machines_take_up_room_and_draining_ones_do_not() {
-    let mut stage = Stage::new(&["booting", "draining", "idle"]).await;
-    let _idle = stage.join(Some("idle")).await;
-    let draining = stage.join(Some("draining")).await;
+    let mut fixture = Fixture::new(&["booting", "draining", "idle"]).await;
+    let _idle = fixture.join(Some("idle")).await;
+    let draining = fixture.join(Some("draining")).await;
     let drain = |worker: &mut Worker| worker.activity = Activity::Draining;
     draining.tell(drain).await.unwrap();
 
-    assert_eq!(stage.running_after_a_round().await.len(), 3);
+    assert_eq!(fixture.running_after_reconciling().await.len(), 3);
 
-    let report = stage.reports.try_recv().unwrap();
-    assert!(matches!(report, Report::Surveyed { coming: 1, room: 3 }));
+    let report = fixture.reports.try_recv().unwrap();
+    assert!(matches!(
+        report,
+        Report::Surveyed {
+            booting: 1,
+            room: 3
+        }
+    ));
 }
 
 #[tokio::test]
-async fn a_live_lock_exempts_a_machine_however_short_the_patience() {
-    let mut stage = Stage::new(&["locked", "silent"]).await;
-    stage.keeper.patience = Duration::ZERO;
-    let _worker = stage.join(Some("locked")).await;
+async fn a_live_lock_exempts_a_machine_however_short_the_boot_timeout() {
+    let mut fixture = Fixture::new(&["locked", "silent"]).await;
+    fixture.reconciler.boot_timeout = Duration::ZERO;
+    let _worker = fixture.join(Some("locked")).await;
 
-    assert_eq!(stage.running_after_a_round().await, ["locked"]);
+    assert_eq!(fixture.running_after_reconciling().await, ["locked"]);
 }

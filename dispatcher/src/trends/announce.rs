@@ -1,4 +1,4 @@
-//! Tells of new regressions: one notification for all that a build has brought to light.
+//! Tells of new regressions: one notification for all that were detected with one build.
 
 use perflane_fleet::notify::Channel;
 use perflane_fleet::records::{Build, Task};

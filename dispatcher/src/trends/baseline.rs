@@ -3,76 +3,19 @@
 use std::collections::{BTreeSet, HashSet};
 
 use futures::future::try_join_all;
-use perflane_fleet::records::{Base, Build, Kind};
+use perflane_fleet::records::{Build, Kind};
 use perflane_fleet::trends::{RevisionPlace, SeriesName};
 use perflane_scheduler::BuildId;
 
 use super::SERIES_AT_ONCE;
 use super::comparison::Against;
 use super::measured::BuildMetrics;
-use super::points::{Point, points};
-use super::revision::{is_hash, same_revision};
-use crate::intake::short_branch;
-use crate::{Dispatcher, Error};
-
-/// A branch, up to a revision.
-pub(super) struct Mainline {
-    pub(super) branch: Option<String>,
-    extent: Extent,
-    /// In words.
-    pub(super) name: String,
-}
-
-enum Extent {
-    All,
-    /// With the revision's own point.
-    Through(Place),
-    Before(Place),
-    /// No point is known to be as old as the base.
-    Nothing,
-}
-
-#[derive(Clone)]
-struct Place {
-    revision: String,
-    at: RevisionPlace,
-}
-
-impl Mainline {
-    fn new(branch: Option<String>, extent: Extent, name: impl FnOnce(&str) -> String) -> Self {
-        let name = name(branch.as_deref().unwrap_or("mainline"));
-        Self {
-            branch,
-            extent,
-            name,
-        }
-    }
-
-    /// A series need not have a point at the revision, as a task may not run on every commit.
-    pub(super) fn part<'a>(&self, points: &'a [Point]) -> &'a [Point] {
-        let (end, inclusive) = match &self.extent {
-            Extent::All => return points,
-            Extent::Nothing => return &[],
-            Extent::Through(end) => (end, true),
-            Extent::Before(end) => (end, false),
-        };
-        let is_earlier = |point: &Point| match point.order.zip(end.at.order) {
-            Some((order, end)) => order < end,
-            None => point.at < end.at.at,
-        };
-        let count = match points
-            .iter()
-            .position(|p| same_revision(&p.revision, &end.revision))
-        {
-            Some(own) => own + usize::from(inclusive),
-            None => points
-                .iter()
-                .rposition(is_earlier)
-                .map_or(0, |last| last + 1),
-        };
-        &points[..count]
-    }
-}
+use super::rules::branches::{candidates, ranked};
+use super::rules::mainline::{Extent, Mainline, Place, at, before};
+use super::rules::points::points;
+use super::rules::revision::{is_hash, same_revision};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 /// What is known of a project's history while one build is compared.
 pub(super) struct Project<'a> {
@@ -139,7 +82,8 @@ impl Project<'_> {
             .map(|(_, place)| place))
     }
 
-    /// The baseline when `branch` has no results at `wanted`, nor at any commit known to be before it.
+    /// The baseline when `branch` has no results at `wanted`, nor at any commit known to be before
+    /// it.
     async fn unmeasured(
         &self,
         branch: Option<String>,
@@ -195,7 +139,8 @@ impl Project<'_> {
         }
     }
 
-    /// The first of `revisions` that is measured, with its number, on the first of `branches` that has it.
+    /// The first of `revisions` that is measured, with its number, on the first of `branches` that
+    /// has it.
     async fn first_measured(
         &self,
         branches: &[Option<String>],
@@ -283,73 +228,4 @@ fn the_one<'a>(places: &'a [Place], revision: &str) -> Result<Option<&'a Place>,
         ))),
         None => Ok(Some(longest)),
     }
-}
-
-fn at(place: Place) -> Mainline {
-    let (branch, revision) = (place.at.branch.clone(), place.revision.clone());
-    Mainline::new(branch, Extent::Through(place), |line| {
-        format!("{line} at {revision}")
-    })
-}
-
-fn before(build: &Build, branch: Option<String>) -> Mainline {
-    let origin = &build.origin;
-    let revision = origin.revision.clone().unwrap_or(build.id.to_string());
-    let end = Place {
-        revision: revision.clone(),
-        at: RevisionPlace {
-            branch: branch.clone(),
-            order: origin.order,
-            at: build.accepted_at,
-        },
-    };
-    Mainline::new(branch, Extent::Before(end), |line| {
-        format!("{line} before {revision}")
-    })
-}
-
-/// A patch that names its base branch is compared with no other named branch. One whose base
-/// was guessed forked from the default branch, so a release branch will not do for it.
-fn candidates(
-    branches: Vec<Option<String>>,
-    own: &Option<String>,
-    base: &Base,
-) -> Vec<Option<String>> {
-    let own_is_first = base.branch.is_none() && !base.guessed;
-    let mut branches = ranked(branches, if own_is_first { own } else { &base.branch });
-    if base.branch.is_some() {
-        branches.retain(|branch| short(branch) == short(&base.branch) || branch.is_none());
-        branches.truncate(1);
-    } else if base.guessed {
-        branches.retain(|branch| !short(branch).is_some_and(is_release));
-    }
-    branches
-}
-
-fn ranked(mut branches: Vec<Option<String>>, first: &Option<String>) -> Vec<Option<String>> {
-    branches.sort_by_key(|branch| match short(branch) {
-        Some(_) if branch == first => 0,
-        name @ Some(_) if name == short(first) => 1,
-        Some("main" | "master") => 2,
-        Some("trunk" | "develop") => 3,
-        None => 4,
-        Some(name) if !is_release(name) => 5,
-        Some(_) => 6,
-    });
-    branches
-}
-
-/// A CI job may have recorded its history under a name such as `origin/main`.
-fn short(branch: &Option<String>) -> Option<&str> {
-    branch.as_deref().map(short_branch)
-}
-
-/// Such as `release/2.0`, `stable-7`, `v8.0` and `2.x`.
-fn is_release(branch: &str) -> bool {
-    let version = branch.strip_prefix('v').unwrap_or(branch);
-    let is_version = version.starts_with(|c: char| c.is_ascii_digit()) && version.contains('.');
-    is_version
-        || ["release", "rel-", "rel/", "stable", "maint", "hotfix"]
-            .iter()
-            .any(|start| branch.starts_with(start))
 }

@@ -6,20 +6,22 @@ use perflane_fleet::trends::{DetailedMeasurement, MeasurementDetail, Release, Se
 use perflane_scheduler::BuildId;
 use perflane_stats::Sample;
 
-use super::baseline::{Mainline, Project};
+use super::baseline::Project;
 use super::comparison::{Against, Comparison, ComparisonRow};
-use super::convention::Convention;
 use super::measured::{BuildMetrics, Measured};
-use super::points::{points, tagged, values};
+use super::rules::convention::Convention;
+use super::rules::mainline::Mainline;
+use super::rules::points::{points, tagged, values};
 use super::{SERIES_AT_ONCE, calculate};
-use crate::{Dispatcher, Error};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 /// The most points of history that noise is measured on.
 const NOISE_POINTS: usize = 200;
 const MISSING_IN_REFUSAL: usize = 20;
 
 /// Where the other side's runs come from.
-pub(super) enum Rival {
+pub(super) enum Reference {
     Mainline,
     Release(Release),
     /// With the names that they have on this side.
@@ -64,9 +66,9 @@ impl Dispatcher {
             excluded: self.fleet.excluded_builds(&build.origin.project).await?,
         };
         let mainline = project.mainline(against).await?;
-        let (rival, name) = self.rival(&build, &ours.measured, against).await?;
+        let (reference, name) = self.reference(&build, &ours.measured, against).await?;
         let missing = project
-            .missing(&mainline, &rival, against.task.as_deref())
+            .missing(&mainline, &reference, against.task.as_deref())
             .await?;
         if ours.measured.is_empty() {
             let listed = missing.iter().take(MISSING_IN_REFUSAL);
@@ -78,7 +80,7 @@ impl Dispatcher {
         }
         let (measured, mut samples) = (Vec::from_iter(&ours.measured), Vec::new());
         for some in measured.chunks(SERIES_AT_ONCE) {
-            let sample = |(name, runs)| project.sample(name, runs, &mainline, &rival);
+            let sample = |(name, runs)| project.sample(name, runs, &mainline, &reference);
             samples
                 .extend(try_join_all(some.iter().copied().map(sample).collect::<Vec<_>>()).await?);
         }
@@ -122,21 +124,21 @@ impl Dispatcher {
     }
 
     /// With its name in words, unless it is mainline.
-    async fn rival(
+    async fn reference(
         &self,
         build: &Build,
         ours: &Measured,
         against: &Against,
-    ) -> Result<(Rival, Option<String>), Error> {
+    ) -> Result<(Reference, Option<String>), Error> {
         if let Some(tag) = &against.tag {
             let releases = self.fleet.releases(&build.origin.project).await?;
             let release = releases.into_iter().find(|release| release.tag == *tag);
             let release = release.ok_or_else(|| Error::not_found("measured release", tag))?;
-            return Ok((Rival::Release(release), Some(format!("release {tag}"))));
+            return Ok((Reference::Release(release), Some(format!("release {tag}"))));
         }
         let other_task = against.against_task.as_deref();
         if against.build.is_none() && other_task.is_none() {
-            return Ok((Rival::Mainline, None));
+            return Ok((Reference::Mainline, None));
         }
         let id = against.build.clone().unwrap_or(build.id.clone());
         let theirs = self.results(&id, other_task).await?.1.measured;
@@ -154,7 +156,7 @@ impl Dispatcher {
             (name, runs)
         };
         let task = other_task.map_or(String::new(), |task| format!("task {task} of "));
-        let runs = Rival::Runs(theirs.into_iter().map(rename).collect());
+        let runs = Reference::Runs(theirs.into_iter().map(rename).collect());
         Ok((runs, Some(format!("{task}build {id}"))))
     }
 }
@@ -175,30 +177,30 @@ impl Project<'_> {
         name: &SeriesName,
         runs: &DetailedMeasurement,
         mainline: &Mainline,
-        rival: &Rival,
+        reference: &Reference,
     ) -> Result<((MeasurementDetail, bool), Sample), Error> {
         let there = on(&mainline.branch, name);
         let log = self.dispatcher.counted(&there, &self.excluded).await?;
         let has_history = !log.is_empty();
-        let theirs = match rival {
-            Rival::Mainline => Vec::new(),
-            Rival::Release(release) => {
+        let theirs = match reference {
+            Reference::Mainline => Vec::new(),
+            Reference::Release(release) => {
                 let there = on(&release.branch, name);
                 self.dispatcher.counted(&there, &self.excluded).await?
             }
-            Rival::Runs(theirs) => theirs.get(name).cloned().into_iter().collect(),
+            Reference::Runs(theirs) => theirs.get(name).cloned().into_iter().collect(),
         };
         let others = if theirs.is_empty() { &log } else { &theirs };
         let convention = Convention::of_runs(&name.metric, runs, others);
         let [points, theirs] = [log, theirs].map(|log| points(convention.fit(log).measurements));
         let part = mainline.part(&points);
         let mut history = values(&part[part.len().saturating_sub(NOISE_POINTS)..]);
-        let baseline = match rival {
-            Rival::Mainline => None,
-            Rival::Release(release) => Some(tagged(&theirs, &release.tag)),
-            Rival::Runs(_) => Some(theirs.into_iter().flat_map(|point| point.values).collect()),
+        let baseline = match reference {
+            Reference::Mainline => None,
+            Reference::Release(release) => Some(tagged(&theirs, &release.tag)),
+            Reference::Runs(_) => Some(theirs.into_iter().flat_map(|point| point.values).collect()),
         };
-        // Mainline must not stand in for a rival that lacks the metric.
+        // Mainline must not stand in for a reference that lacks the metric.
         if baseline.as_ref().is_some_and(Vec::is_empty) {
             history.clear();
         }

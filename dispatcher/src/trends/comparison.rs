@@ -9,8 +9,8 @@ use perflane_stats::{Doubt, Judgement, Shift};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::detect::reaches;
-use crate::Error;
+use super::rules::detect::reaches;
+use crate::error::Error;
 use crate::views::TaskName;
 
 /// What a build is compared with. If nothing is given, mainline at its base revision.
@@ -102,8 +102,8 @@ impl fmt::Display for Verdict {
 impl Against {
     pub(super) fn check(&self) -> Result<(), Error> {
         let runs = self.build.is_some() || self.against_task.is_some();
-        let rivals = [runs, self.tag.is_some(), self.base.is_some()];
-        if rivals.into_iter().filter(|given| *given).count() > 1 {
+        let references = [runs, self.tag.is_some(), self.base.is_some()];
+        if references.into_iter().filter(|given| *given).count() > 1 {
             let rule = "compare with only one of a build or task, a tag and a base revision";
             return Err(Error::Request(rule.into()));
         }

@@ -9,7 +9,8 @@ use utoipa::ToSchema;
 
 use super::SERIES_AT_ONCE;
 use super::record::{Addition, add};
-use crate::{Dispatcher, Error};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 /// Whether a build's measurements count.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

@@ -18,12 +18,12 @@ pub(super) struct BuildMetrics {
     pub(super) detail: BuildDetail,
     tasks: Vec<Task>,
     /// By the task's place and the test's name.
-    tests: HashMap<(usize, String), Fate>,
+    tests: HashMap<(usize, String), TestOutcome>,
 }
 
 /// What became of one test over all its repetitions.
 #[derive(Default)]
-struct Fate {
+struct TestOutcome {
     /// Why a run of it does not count.
     fault: Option<String>,
     warnings: Vec<String>,
@@ -117,13 +117,13 @@ impl BuildMetrics {
 
     fn add(&mut self, build: &Build, result: &UnitResult, test: &TestResult, detail: &TestDetail) {
         let task = &self.tasks[result.task as usize];
-        let fate = self
+        let outcome = self
             .tests
             .entry((result.task as usize, test.name.clone()))
             .or_default();
-        fate.warnings.extend_from_slice(&detail.warnings);
+        outcome.warnings.extend_from_slice(&detail.warnings);
         if let Some(fault) = fault(test, result) {
-            fate.fault = Some(fault);
+            outcome.fault = Some(fault);
             return;
         }
         let metrics = test.metrics.iter().enumerate();
@@ -173,7 +173,7 @@ impl BuildMetrics {
         if MetricRules::rule_for(rules, &name.metric).ignore == Some(true) {
             return None;
         }
-        let Some(fate) = self.tests.get(&(task, name.test.clone())) else {
+        let Some(outcome) = self.tests.get(&(task, name.test.clone())) else {
             return Some("its test did not run".into());
         };
         let with_threads = |threads| SeriesName {
@@ -183,11 +183,11 @@ impl BuildMetrics {
         let mut others = self
             .measured
             .range(with_threads(0)..=with_threads(u32::MAX));
-        let warning = fate
+        let warning = outcome
             .warnings
             .iter()
             .find(|text| text.contains(&name.metric));
-        Some(match (&fate.fault, warning, others.next()) {
+        Some(match (&outcome.fault, warning, others.next()) {
             (Some(fault), ..) => fault.clone(),
             (_, Some(warning), _) => format!("its test warned: {warning}"),
             (_, _, Some(_)) => "its test reported it only for other thread counts".into(),

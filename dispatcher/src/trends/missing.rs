@@ -7,12 +7,13 @@ use perflane_fleet::trends::SeriesName;
 use perflane_scheduler::Timestamp;
 
 use super::SERIES_AT_ONCE;
-use super::baseline::{Mainline, Project};
-use super::compare::{Rival, is_of_task, on};
+use super::baseline::Project;
+use super::compare::{Reference, is_of_task, on};
 use super::comparison::MissingMetric;
-use super::points::{Point, points};
-use super::revision::same_revision;
-use crate::Error;
+use super::rules::mainline::Mainline;
+use super::rules::points::{Point, points};
+use super::rules::revision::same_revision;
+use crate::error::Error;
 use crate::views::TaskName;
 
 /// Sorts points as a series does, and ends in their revision.
@@ -22,17 +23,17 @@ impl Project<'_> {
     pub(super) async fn missing(
         &self,
         mainline: &Mainline,
-        rival: &Rival,
+        reference: &Reference,
         task: Option<&str>,
     ) -> Result<Vec<MissingMetric>, Error> {
         let age = |point: &Point| (point.order, point.at, point.revision.clone());
-        let expected = match rival {
-            Rival::Runs(theirs) => theirs.keys().cloned().collect(),
-            Rival::Mainline => {
+        let expected = match reference {
+            Reference::Runs(theirs) => theirs.keys().cloned().collect(),
+            Reference::Mainline => {
                 let last = |points: &[Point]| mainline.part(points).last().map(age);
                 self.current(&mainline.branch, last).await?
             }
-            Rival::Release(release) => {
+            Reference::Release(release) => {
                 let is_release = |points: &[Point]| {
                     let has_it = points.iter().any(|point| point.tags.contains(&release.tag));
                     has_it.then(Age::default)

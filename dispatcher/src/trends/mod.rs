@@ -4,16 +4,13 @@ mod announce;
 mod baseline;
 mod compare;
 mod comparison;
-mod convention;
-mod detect;
 mod exclude;
 mod history;
 mod import;
 mod measured;
 mod missing;
-mod points;
 mod record;
-mod revision;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod triage;
@@ -22,11 +19,12 @@ mod views;
 pub use comparison::{Against, Comparison, ComparisonRow, MissingMetric, Verdict};
 pub use exclude::Exclusion;
 pub use import::{Import, Imported, ImportedMetric, ImportedRun};
-pub use points::Point;
 pub(crate) use record::keep_recording;
 pub use record::record_due;
 pub use triage::TriageRequest;
-pub use views::{Baseline, ChangeList, ChangeView, ProjectList, Selection, SeriesList, SeriesView};
+pub use views::{
+    Baseline, ChangeList, ChangeView, Point, ProjectList, Selection, SeriesList, SeriesView,
+};
 
 /// How many series are read at a time, and written in one write.
 const SERIES_AT_ONCE: usize = 32;

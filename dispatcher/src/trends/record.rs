@@ -17,10 +17,11 @@ use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::announce::announce;
-use super::history::History;
 use super::measured::{BuildMetrics, blank_measurement};
+use super::rules::detect;
+use super::rules::history::History;
 use super::views::ChangeView;
-use super::{SERIES_AT_ONCE, calculate, detect};
+use super::{SERIES_AT_ONCE, calculate};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);

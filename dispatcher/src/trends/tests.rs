@@ -10,9 +10,9 @@ use perflane_fleet::trends::{Measurement, Series, SeriesName, TriageState};
 use perflane_formats::perf::Better;
 use perflane_scheduler::Timestamp;
 
-use super::detect::refresh;
-use super::points::points;
 use super::record::{Addition, add};
+use super::rules::detect::refresh;
+use super::rules::points::points;
 
 fn name() -> SeriesName {
     SeriesName {

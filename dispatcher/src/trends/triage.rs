@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::views::ChangeView;
-use crate::{Dispatcher, Error};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 const LONGEST_TICKET: usize = 500;
 

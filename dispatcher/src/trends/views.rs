@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::SERIES_AT_ONCE;
-use super::points::{Point, points, tagged};
-use crate::{Dispatcher, Error};
+use super::rules::points::{self, points, tagged};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
+use crate::views::time;
 
 const USUAL_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 500;
@@ -76,6 +78,22 @@ pub struct SeriesView {
     pub baselines: Vec<Baseline>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Point {
+    /// For a build without a revision, its id.
+    pub revision: String,
+    pub order: Option<i64>,
+    /// When it was first submitted.
+    pub time: String,
+    /// The median of `values`.
+    pub value: f64,
+    /// Every run at this revision.
+    pub values: Vec<f64>,
+    pub builds: Vec<String>,
+    pub tags: Vec<String>,
+}
+
 /// What a tagged build measured, on whichever branch.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -136,6 +154,20 @@ impl ChangeView {
     }
 }
 
+impl Point {
+    fn new(point: points::Point) -> Self {
+        Self {
+            revision: point.revision,
+            order: point.order,
+            time: time(point.at),
+            value: point.value,
+            values: point.values,
+            builds: point.builds,
+            tags: point.tags,
+        }
+    }
+}
+
 impl SeriesView {
     fn new(series: Seen<Series>, detail: SeriesDetail) -> Self {
         let series = series.into_record();
@@ -153,10 +185,10 @@ impl SeriesView {
         }
     }
 
-    fn set_points(&mut self, points: Vec<Point>) {
+    fn set_points(&mut self, points: Vec<points::Point>) {
         let place = |c: &ChangeView| points.iter().position(|p| p.revision == c.step.revision);
         self.changes.sort_by_cached_key(place);
-        self.points = points;
+        self.points = points.into_iter().map(Point::new).collect();
     }
 }
 
@@ -236,7 +268,6 @@ impl Dispatcher {
         let mut view = view.ok_or_else(|| Error::not_found("series", id))?;
         let excluded = self.fleet.excluded_builds(&view.name.project).await?;
         let history = self.history_of(&view.name, &excluded).await?;
-        view.set_points(history.points);
         let releases = self.fleet.releases(&view.name.project).await?;
         for release in releases.into_iter().take(RELEASES_SHOWN) {
             let (tag, branch) = (release.tag, release.branch);
@@ -245,7 +276,7 @@ impl Dispatcher {
                 ..view.name.clone()
             };
             let runs = match there == view.name {
-                true => tagged(&view.points, &tag),
+                true => tagged(&history.points, &tag),
                 false => {
                     let log = self.counted(&there, &excluded).await?;
                     tagged(&points(history.convention.fit(log).measurements), &tag)
@@ -254,6 +285,7 @@ impl Dispatcher {
             let baseline = perflane_stats::median(&runs).map(|value| Baseline { tag, value });
             view.baselines.extend(baseline);
         }
+        view.set_points(history.points);
         Ok(view)
     }
 

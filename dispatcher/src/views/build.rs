@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{ArchiveView, CheckView, SetbackView, TaskName, TestRow, time};
-use crate::{Dispatcher, Error};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 const ENTRIES_PER_PROGRESS: usize = 2_000;
 

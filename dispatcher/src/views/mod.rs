@@ -17,7 +17,7 @@ pub use fleet::{FleetView, LanesView, WorkerView};
 pub use logs::{LogPage, LogView};
 pub(crate) use result::BuildResult;
 pub use rows::{ArchiveView, CheckView, SetbackView, TaskName, TestRow};
-pub(crate) use timeline::{SpanCache, Timeline};
+pub(crate) use timeline::Timeline;
 
 /// RFC 3339, in UTC.
 pub(crate) fn time(at: Timestamp) -> String {

@@ -8,7 +8,8 @@ use perflane_fleet::{Seen, now};
 use perflane_scheduler::sim::{Scenario, ScenarioBuild};
 use perflane_scheduler::{Lane, Timestamp, WorkerId};
 
-use crate::{Dispatcher, Error};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
 
 const BUILDS_AT_ONCE: usize = 200;
 

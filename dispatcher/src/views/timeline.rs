@@ -1,23 +1,20 @@
 //! What each worker has been doing.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
 
-use perflane_fleet::records::{Build, JournalEntry};
-use perflane_fleet::{Fleet, Seen, now};
-use perflane_scheduler::{BuildId, Timestamp, WorkerId};
+use perflane_fleet::records::Build;
+use perflane_fleet::{Seen, now};
+use perflane_scheduler::WorkerId;
 use serde::Serialize;
-use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
-use crate::{Dispatcher, Error};
+use crate::dispatcher::Dispatcher;
+use crate::error::Error;
+use crate::spans::{Span, SpanKind, seconds};
 
 /// How many of the newest builds are looked at, besides the open ones.
 const MOST_BUILDS: usize = 500;
-const ENTRIES_AT_ONCE: usize = 1_000;
-/// Like spans with less than this between them are one.
-const SEAM: Duration = Duration::from_millis(500);
 
 /// Times are in seconds since the epoch.
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -34,103 +31,6 @@ struct WorkerTimeline {
     joined_s: Option<f64>,
     /// Between them it was idle.
     spans: Vec<Span>,
-}
-
-#[derive(Clone, Debug, Serialize, ToSchema)]
-struct Span {
-    kind: SpanKind,
-    start_s: f64,
-    end_s: f64,
-    build: String,
-    lane: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum SpanKind {
-    Setup,
-    Tests,
-    /// Tests that did not pass.
-    Failed,
-}
-
-fn seconds(at: Timestamp) -> f64 {
-    at.since(Timestamp::default()).as_secs_f64()
-}
-
-impl Span {
-    fn new(build: &Build, kind: SpanKind, start: Timestamp, took: Duration) -> Self {
-        Self {
-            kind,
-            start_s: seconds(start),
-            end_s: seconds(start + took),
-            build: build.id.to_string(),
-            lane: build.lane.to_string(),
-        }
-    }
-}
-
-/// The spans in the journals of recent builds, kept so that each entry is read once.
-#[derive(Clone, Default)]
-pub(crate) struct SpanCache(Arc<Mutex<HashMap<BuildId, Digest>>>);
-
-#[derive(Default)]
-struct Digest {
-    through: u64,
-    is_whole: bool,
-    spans: HashMap<WorkerId, Vec<Span>>,
-}
-
-impl Digest {
-    async fn catch_up(&mut self, fleet: &Fleet, build: &Build) -> Result<(), Error> {
-        while !self.is_whole {
-            let entries = fleet.journal(&build.id, self.through, ENTRIES_AT_ONCE);
-            let entries = entries.await?;
-            for (number, entry) in &entries {
-                self.through = *number;
-                self.add(build, entry);
-            }
-            if entries.len() < ENTRIES_AT_ONCE {
-                self.is_whole = build.ended.is_some();
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, build: &Build, entry: &JournalEntry) {
-        let (worker, span) = match entry {
-            JournalEntry::SetUp {
-                worker,
-                started_at,
-                took,
-                ..
-            } => (
-                worker,
-                Span::new(build, SpanKind::Setup, *started_at, *took),
-            ),
-            JournalEntry::Result(result) if !result.took.is_zero() => {
-                let kind = match result.tests.iter().all(|test| test.status.is_green()) {
-                    true => SpanKind::Tests,
-                    false => SpanKind::Failed,
-                };
-                (
-                    &result.worker,
-                    Span::new(build, kind, result.started_at, result.took),
-                )
-            }
-            _ => return,
-        };
-        let spans = self.spans.entry(worker.clone()).or_default();
-        match spans.last_mut() {
-            Some(last)
-                if last.kind == span.kind && span.start_s - last.end_s < SEAM.as_secs_f64() =>
-            {
-                last.end_s = span.end_s;
-            }
-            _ => spans.push(span),
-        }
-    }
 }
 
 impl Dispatcher {
@@ -151,9 +51,9 @@ impl Dispatcher {
             |b: &&Build| b.planned_at.is_some() && b.ended.is_none_or(|e| seconds(e.at) > from_s);
         let shown: Vec<_> = builds.values().filter(is_shown).collect();
         for build in shown {
-            let digest = cache.entry(build.id.clone()).or_default();
-            digest.catch_up(fleet, build).await?;
-            for (worker, spans) in &digest.spans {
+            let cached = cache.entry(build.id.clone()).or_default();
+            cached.catch_up(fleet, build).await?;
+            for (worker, spans) in &cached.spans {
                 for span in spans.iter().filter(|span| span.end_s > from_s) {
                     rows.entry(worker.clone())
                         .or_default()

@@ -115,7 +115,7 @@ impl Findings {
         });
     }
 
-    /// A server that is away is a finding. A setting that cannot work ends the command.
+    /// An unreachable server is a finding. A setting that cannot work ends the command.
     fn reached<T>(
         &mut self,
         check: &'static str,

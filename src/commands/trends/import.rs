@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use perflane_dispatcher::trends::{Import, Imported, ImportedMetric, ImportedRun};
 use perflane_formats::Error;
-use perflane_formats::metric::{Measured, Share, direction};
-use perflane_formats::perf::{Better, Entry, PerfJson};
-use perflane_formats::results::{Expectations, Findings, Format};
+use perflane_formats::metric::{Measured, Share};
+use perflane_formats::perf::{Entry, Metric, PerfJson};
+use perflane_formats::results::{EntryMetric, Expectations, Findings, Format};
 use reqwest::Method;
 use serde_json::json;
 
@@ -14,11 +14,6 @@ use crate::client::Target;
 use crate::console::{note, one_line, print, print_json};
 use crate::failure::Failure;
 
-const OPS_PER_SEC: &str = "ops_per_sec";
-/// The workloads whose entries are named for a test. Those of others are named for a metric.
-const NAMED_FOR_TESTS: [&str; 3] = ["ycsb", "load", "tpcc"];
-/// The workloads whose `ops_per_sec` is a rate, whatever the entry is called.
-const ONLY_RATES: [&str; 4] = ["fio", "iperf", "linkbench", "genny"];
 const FILES_AT_ONCE: usize = 100;
 
 #[derive(clap::Args)]
@@ -91,9 +86,11 @@ impl Args {
             Some(format) => (Vec::new(), self.parse(format, file)?),
             None => (PerfJson::read(file)?.results, Vec::new()),
         };
-        entries
-            .iter()
-            .for_each(|entry| self.add_metrics(entry, &mut found));
+        for EntryMetric { test, metric, .. } in entries.iter().flat_map(Entry::metrics) {
+            let mut imported = imported(metric);
+            imported.test = test.or(self.test.clone());
+            found.push(imported);
+        }
         if found.is_empty() {
             return Err(Error::new(file.display(), "it has no measurements").into());
         }
@@ -119,27 +116,22 @@ impl Args {
             file.display().to_string(),
         );
         let mut expected = Expectations::default();
-        expected.max_failed = self.max_failed;
+        (expected.max_failed, expected.source) = (self.max_failed, &name);
         let results = Findings::new(format, test)
             .with_file(file, &name)
             .judge(expected);
-        let placed = |text: &str| match text.contains(&name) {
-            true => one_line(text).into_owned(),
-            false => one_line(&format!("{name}: {text}")).into_owned(),
-        };
         for warning in results.all_warnings() {
-            note(format!("warning: {}", placed(&warning)));
+            note(format!("warning: {}", one_line(&warning)));
         }
         if let Some(reason) = results.objection() {
-            return Err(Failure::bad_input(placed(&reason)));
+            return Err(Failure::bad_input(one_line(&reason).into_owned()));
         }
-        let imported = |Measured { metric, detail, .. }| {
-            let mut imported =
-                ImportedMetric::new(metric.name, metric.threads, metric.value, metric.better);
+        let with_unit = |Measured { metric, detail, .. }| {
+            let mut imported = imported(metric);
             (imported.test, imported.unit) = (self.test.clone(), detail.unit);
             imported
         };
-        Ok(results.metrics.into_iter().map(imported).collect())
+        Ok(results.metrics.into_iter().map(with_unit).collect())
     }
 
     /// A file is named for its revision, unless its name is `perf` or is shared by all the files.
@@ -155,25 +147,8 @@ impl Args {
         };
         Some(name.to_string_lossy().into_owned())
     }
+}
 
-    fn add_metrics(&self, entry: &Entry, found: &mut Vec<ImportedMetric>) {
-        let levels = entry.results.iter();
-        let levels = levels.filter_map(|(n, level)| Some((n.parse().ok()?, level.as_object()?)));
-        for (threads, level) in levels {
-            for (key, value) in level.iter().filter_map(|(k, v)| Some((k, v.as_f64()?))) {
-                let is_test = key != OPS_PER_SEC || NAMED_FOR_TESTS.contains(&&*entry.workload);
-                let name = if is_test { key } else { &entry.name };
-                // Under this key DSI negates whatever should be low.
-                let (value, stated) = match key == OPS_PER_SEC {
-                    true if value < 0.0 => (-value, Some(Better::Lower)),
-                    true if ONLY_RATES.contains(&&*entry.workload) => (value, Some(Better::Higher)),
-                    _ => (value, None),
-                };
-                let better = direction(stated, name, None, value);
-                let mut metric = ImportedMetric::new(name.clone(), threads, value, better);
-                metric.test = is_test.then(|| entry.name.clone()).or(self.test.clone());
-                found.push(metric);
-            }
-        }
-    }
+fn imported(metric: Metric) -> ImportedMetric {
+    ImportedMetric::new(metric.name, metric.threads, metric.value, metric.better)
 }

@@ -1,8 +1,6 @@
 //! Runs a unit of a DSI task on the worker's hosts.
 
-use std::time::Instant;
-
-use perflane_dsi::{self as dsi, Blame, Result};
+use perflane_dsi::{self as dsi, Blame, Error, ErrorKind, Result};
 use perflane_fleet::records::{FailedCheck, TestDetail, TestResult, TestStatus, UnitResult};
 
 use super::work_dir::WorkDir;
@@ -19,10 +17,10 @@ impl StageRunner {
         result: &mut UnitResult,
     ) -> Result<()> {
         let dir = WorkDir::lay_out(self, unit).await?;
-        let (context, started) = (self.context(unit, &dir.path), Instant::now());
+        let context = self.context(unit, &dir.path);
         let cluster = &mut self.hosts()?.cluster;
         let outcome = cluster.run_task(&context, &dir.path, &dir.options).await;
-        result.timed_out = started.elapsed() >= unit.timeout;
+        result.timed_out = outcome.error.as_ref().map(Error::kind) == Some(ErrorKind::TaskTimeout);
         result.archive = Some(self.keep_archive(unit, &dir.path).await?);
         for (index, row) in result.tests.iter_mut().enumerate() {
             let test = outcome.tests.iter().find(|test| test.id == row.name);
@@ -53,7 +51,7 @@ impl StageRunner {
     }
 }
 
-fn judge(name: &str, test: Option<&dsi::TestResult>, error: Option<&dsi::Error>) -> TestResult {
+fn judge(name: &str, test: Option<&dsi::TestResult>, error: Option<&Error>) -> TestResult {
     let status = test.map(|test| match test.status {
         dsi::TestStatus::Passed => TestStatus::Passed,
         dsi::TestStatus::Failed => TestStatus::Failed,

@@ -25,7 +25,7 @@ pub(crate) use self::keep::tail_of;
 use self::plain::Session;
 use self::scratch::Scratch;
 use self::work_dir::WorkDir;
-use crate::runner::{Assignment, Glimpse, Outcome, Runner, Warmth};
+use crate::runner::{Assignment, Outcome, Runner, UnitProgress, Warmth};
 
 /// Another job of the same task comes at once or not at all, and `setup` may have left servers.
 const KEEP_SESSION: Duration = Duration::from_secs(3);
@@ -75,9 +75,9 @@ impl StageRunner {
         context.cancel = unit.cancel.clone();
         context.metric_rules.clone_from(&unit.detail.metrics);
         context.progress = Arc::new(move |event| match event {
-            Event::StageStarted(stage) => drop(glimpse.send_replace(Glimpse {
-                stage: Some(stage.to_string()),
-                ..Glimpse::default()
+            Event::StageStarted(stage) => drop(glimpse.send_replace(UnitProgress {
+                stage: Some(stage.name_in(&dir).to_owned()),
+                ..UnitProgress::default()
             })),
             Event::TestStarted { id, log } => glimpse.send_modify(|glimpse| {
                 glimpse.test = Some(id);

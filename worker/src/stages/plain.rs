@@ -15,7 +15,7 @@ use super::dsi_task::failed;
 use super::reading::Reading;
 use super::work_dir::WorkDir;
 use super::{StageRunner, batch};
-use crate::runner::{Assignment, Glimpse};
+use crate::runner::{Assignment, UnitProgress};
 
 const TESTS_FILE: &str = ".perflane-tests";
 /// What the commands of a task without a cluster put here is kept with the build.
@@ -60,9 +60,12 @@ impl StageRunner {
             return Ok(());
         };
         let (ran, log) = self
-            .command(unit, Command::new(setup), &mut Vec::new())
+            .command(unit, None, Command::new(setup), &mut Vec::new())
             .await?;
         if ran.ending == Ending::Exited(0) {
+            self.session
+                .iter_mut()
+                .for_each(|s| s.shell.mark_prepared());
             return Ok(());
         }
         result.log = self.keep_log(unit, "setup", &log).await?;
@@ -75,22 +78,25 @@ impl StageRunner {
         shell.ok_or_else(|| Error::infrastructure("the task is not set up"))
     }
 
+    /// Runs the command of `test`, or else the task's `setup`.
     async fn command(
         &self,
         unit: &Assignment<'_>,
+        test: Option<&str>,
         command: Command,
         readers: &mut Vec<Reader>,
     ) -> Result<(Ran, PathBuf)> {
         let log = self.scratch.file("output.log");
-        unit.glimpse.send_replace(Glimpse {
+        unit.glimpse.send_replace(UnitProgress {
             log: Some(log.clone()),
-            ..Glimpse::default()
+            ..UnitProgress::default()
         });
         let command = command.timeout(unit.timeout);
-        let ran = self
-            .shell()?
-            .run_reading(command, &log, readers, unit.cancel);
-        let ran = ran.await?;
+        let (shell, cancel) = (self.shell()?, unit.cancel);
+        let ran = match test {
+            Some(name) => shell.run_test(name, command, &log, readers, cancel).await?,
+            None => shell.run_reading(command, &log, readers, cancel).await?,
+        };
         Ok((ran, log))
     }
 
@@ -119,7 +125,9 @@ impl StageRunner {
             // A batch's output belongs to no one test.
             reading.readers.clear();
         }
-        let (ran, log) = self.command(unit, command, &mut reading.readers).await?;
+        let (ran, log) = self
+            .command(unit, Some(&tests[0]), command, &mut reading.readers)
+            .await?;
         let kept = self.keep_log(unit, "output", &log).await?;
         result.timed_out = matches!(ran.ending, Ending::TimedOut(_));
         let report = match &script.junit {
@@ -139,22 +147,23 @@ impl StageRunner {
                     metrics,
                     ..judge_alone(&tests[0], &ran, &results, report)
                 };
-                let detail = TestDetail::new(details, results.all_warnings());
+                let warnings = [results.all_warnings(), ran.warnings.clone()].concat();
+                let detail = TestDetail::new(details, warnings);
                 self.details
                     .extend(Some(detail).filter(|d| *d != TestDetail::default()));
             }
         }
-        if ran.ending == Ending::Cancelled {
-            return Ok(());
-        }
-        self.examine_servers(script, result).await
+        self.add_service_faults(script, &ran, result);
+        Ok(())
     }
 
-    /// A server that is down after a command fails it, and the next command gets a new one.
-    async fn examine_servers(&mut self, script: &Script, result: &mut UnitResult) -> Result<()> {
-        let faults = self.shell()?.stopped_servers().await?.join("\n");
+    /// A fault of a service fails the command, and the next command gets new services.
+    fn add_service_faults(&mut self, script: &Script, ran: &Ran, result: &mut UnitResult) {
+        let faults = [&ran.service_faults[..], &ran.hook_failures]
+            .concat()
+            .join("\n");
         if faults.is_empty() {
-            return Ok(());
+            return;
         }
         self.session.iter_mut().for_each(|s| s.reusable = false);
         match &mut result.tests[..] {
@@ -165,7 +174,6 @@ impl StageRunner {
             }
             _ => result.failed_checks.push(failed("servers", &faults)),
         }
-        Ok(())
     }
 
     /// The inner error is the test's fault.
@@ -181,7 +189,7 @@ impl StageRunner {
             .map_err(|e| format!("{name}: {}", e.cause())))
     }
 
-    /// A cluster's database ends with its job. A session on the worker may serve the next one too.
+    /// A cluster's services end with its job. A session on the worker may serve the next one too.
     pub(super) async fn collect_session(
         &mut self,
         last: &Assignment<'_>,

@@ -7,7 +7,7 @@ use perflane_dsi::bootstrap::PinnedTask;
 use perflane_dsi::config::escape;
 use perflane_dsi::{Error, Result, TaskOptions};
 use perflane_fleet::artifacts::{ArtifactPath, Digest};
-use perflane_fleet::{bundle, persist};
+use perflane_fleet::{bundle, retry_store};
 use perflane_formats::yaml::{self, RepeatedKeys};
 
 use super::{StageRunner, binary};
@@ -43,7 +43,7 @@ impl WorkDir {
         }
         if task.hardware.is_some() {
             let read = || runner.fleet.pinned(&unit.build.id, unit.planned.unit.task);
-            let pinned = unit.cancel.run_until_cancelled(persist(read)).await;
+            let pinned = unit.cancel.run_until_cancelled(retry_store(read)).await;
             let pinned: PinnedTask = pinned.ok_or_else(Error::cancelled)?.map_err(Error::input)?;
             let only = unit.planned.unit.tests.first().filter(|_| task.split);
             pinned.write(&path, &runtime, only.map(String::as_str))?;

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::keys::Login;
 use super::spec::{HostSpec, Spec, Tenancy};
 use super::{Details, Launched, SETTLES_WITHIN};
-use crate::api::{Disk, Ec2, Image, ImageQuery, Launch, New, Reply, Resource, Step, Tags};
-use crate::fault::{Fault, Patience};
+use crate::api::{Disk, Ec2, Image, ImageQuery, Launch, New, Resource, Step, Tags};
+use crate::fault::{Fault, Patience, Reply};
 
 pub(crate) struct Maker<'a> {
     pub(crate) ec2: &'a dyn Ec2,

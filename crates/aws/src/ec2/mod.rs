@@ -16,7 +16,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use perflane_dsi::host::Host;
 use perflane_dsi::provider::{Access, Address, Inventory, Site};
-use perflane_dsi::{Blame, Error, Provider, Result};
+use perflane_dsi::{Blame, Error, ErrorKind, Provider, Result};
 use perflane_fleet::clusters::Intent;
 use perflane_scheduler::WorkerId;
 use serde::{Deserialize, Serialize};
@@ -27,8 +27,9 @@ use self::keys::Login;
 use self::launch::Maker;
 use self::spec::{HostKeys, Settings, Spec};
 use crate::api::{Ec2, Resource, Step, Tags};
+use crate::cloud::Cloud;
 use crate::fault::Patience;
-use crate::{Cloud, tags};
+use crate::tags;
 
 /// How long AWS says that a new resource may stay unknown to other calls.
 const SETTLES_WITHIN: Duration = Duration::from_secs(5 * 60);
@@ -208,7 +209,7 @@ async fn log_in(
     let cancel = &site.context.cancel;
     let mut pauses = Patience { limit, cancel }.pauses();
     let may_pass = |error: &Error| {
-        error.blame() == Blame::Infrastructure && !error.to_string().contains("its key")
+        error.blame() == Blame::Infrastructure && error.kind() != ErrorKind::HostKey
     };
     loop {
         match site

@@ -7,8 +7,8 @@ use futures::future::{join_all, try_join_all};
 use tokio_util::sync::CancellationToken;
 
 use super::SETTLES_WITHIN;
-use crate::api::{Ec2, Kind, Reply, Resource, Step};
-use crate::fault::{Fault, Patience};
+use crate::api::{Ec2, Kind, Resource, Step};
+use crate::fault::{Fault, Patience, Reply};
 use crate::tags;
 
 const LISTED_WITHIN: Duration = Duration::from_secs(60);

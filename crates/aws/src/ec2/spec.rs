@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use perflane_dsi::config::Config;
-use perflane_dsi::provider::KINDS;
+use perflane_dsi::provider::instance_kinds;
 use perflane_dsi::{Error, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -18,11 +18,13 @@ const LONGEST_TAG: usize = 256;
 
 /// In a subnet of its own, each kind has the addresses that DSI's files expect: the first, and
 /// how many there are.
-const ADDRESSES: [(&str, u32, u32); 6] = [
+const ADDRESSES: [(&str, u32, u32); 7] = [
     ("workload", 10, 61),
     ("configsvr", 71, 9),
     ("mongos", 80, 20),
     ("mongod", 100, 90),
+    // A task has this kind or the one above, never both.
+    ("server", 100, 90),
     ("mongod_seeded_ebs", 190, 10),
     ("mongod_ebs", 200, 55),
 ];
@@ -136,7 +138,7 @@ impl Spec {
             return Err(refuse(config, "ec2.public_ip", cause));
         }
         let mut hosts = Vec::new();
-        for (kind, group) in KINDS {
+        for (kind, group) in instance_kinds(config)? {
             hosts.extend(settings.hosts(config, kind, group)?);
         }
         let name: String = read(config, "tfvars.cluster_name")?;

@@ -3,7 +3,8 @@ use aws_sdk_autoscaling::Client;
 use aws_sdk_autoscaling::types::Instance;
 
 use super::send;
-use crate::api::{AutoScaling, Group, Member, Reply};
+use crate::api::{AutoScaling, Group, Member};
+use crate::fault::Reply;
 
 #[async_trait]
 impl AutoScaling for Client {

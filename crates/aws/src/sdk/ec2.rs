@@ -11,9 +11,9 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::send;
 use crate::api::{
-    Disk, Ec2, Image, ImageQuery, Instance, Kind, Launch, New, Page, Reply, Resource, Step, Tags,
+    Disk, Ec2, Image, ImageQuery, Instance, Kind, Launch, New, Page, Resource, Step, Tags,
 };
-use crate::fault::{Fault, NO_ANSWER};
+use crate::fault::{Fault, NO_ANSWER, Reply};
 
 const PAGE: i32 = 500;
 const NOT_TERMINATED: [&str; 5] = ["pending", "running", "shutting-down", "stopping", "stopped"];

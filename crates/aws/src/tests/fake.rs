@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use async_trait::async_trait;
 
 use crate::api::*;
-use crate::fault::Fault;
+use crate::fault::{Fault, Reply};
 
 #[derive(Clone, Default)]
 pub(super) struct Fake(Arc<Mutex<State>>);

@@ -2,25 +2,29 @@
 
 mod fake;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use include_dir::{Dir, include_dir};
 use perflane_dsi::library::Library;
 use perflane_dsi::{Blame, Context};
-use perflane_fleet::Presence;
 use perflane_fleet::clusters::Intent;
+use perflane_fleet::instances::Launcher;
 use perflane_fleet::records::Worker;
 use perflane_fleet::store::EmbeddedStore;
+use perflane_fleet::{Fleet, Presence};
 use tokio_util::sync::CancellationToken;
 
 use self::fake::Fake;
 use crate::api::{Disk, Ec2, Group, ImageQuery, Kind, Member, New, Tags};
+use crate::cloud::Cloud;
 use crate::ec2::keys::{Login, host_key};
 use crate::ec2::launch::Maker;
 use crate::ec2::spec::Spec;
 use crate::ec2::{Details, remove};
 use crate::fault::NO_ANSWER;
-use crate::*;
+use crate::reaper::Reason;
+use crate::{group, tags};
 
 static BUILT_IN: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/../../configurations");
 const LONG: Duration = Duration::from_secs(600);

@@ -7,8 +7,11 @@ use std::sync::Arc;
 use perflane_formats::yaml::{self, Node, RepeatedKeys};
 use perflane_formats::{Error as FileError, text};
 
-use super::{ConfigError, DEFAULTS, MODULES, OVERRIDES, SECRETS, SITE_DEFAULTS, layer, validate};
-use crate::library::Library;
+use super::{
+    ConfigError, DEFAULTS, OVERRIDES, SECRETS, SITE_DEFAULTS, all_modules, layer, validate,
+};
+use crate::base::stage::SERVICE_SETUP;
+use crate::config::library::Library;
 
 /// Parsed files by their name in the work directory.
 #[derive(Clone, Default)]
@@ -38,9 +41,8 @@ impl Files {
         if !dir.is_dir() {
             return Err(FileError::new(dir.display(), "there is no such work directory").into());
         }
-        let modules = MODULES
-            .iter()
-            .flat_map(|module| [format!("{module}.yml"), format!("{module}.out.yml")]);
+        let modules =
+            all_modules().flat_map(|module| [format!("{module}.yml"), format!("{module}.out.yml")]);
         let names = [DEFAULTS, SITE_DEFAULTS, OVERRIDES]
             .map(String::from)
             .into_iter()
@@ -77,10 +79,31 @@ impl Files {
             .collect()
     }
 
+    pub(super) fn have_module(&self, module: &str) -> bool {
+        self.0.contains_key(&format!("{module}.yml"))
+    }
+
+    /// Before the bootstrap stage, only `bootstrap.yml` shows it.
+    pub(super) fn have_service_setup(&self) -> bool {
+        let places = [
+            ("bootstrap.yml", SERVICE_SETUP),
+            ("bootstrap.yml", "overrides.service_setup.services"),
+            (OVERRIDES, "service_setup.services"),
+        ];
+        let is_set = |(file, path): (&str, &str)| {
+            let value = self.0.get(file).and_then(|root| root.at(path));
+            value.is_some_and(|value| !value.is_null())
+        };
+        self.have_module(SERVICE_SETUP) || places.into_iter().any(is_set)
+    }
+
     /// All files as one tree, references unresolved.
     pub(super) fn layered(&self) -> Node {
-        let modules = Node::map(MODULES.map(|module| (module, self.module(module))));
-        let defaults = layer::combine(None, self.0.get(SITE_DEFAULTS), self.0.get(DEFAULTS));
+        let modules = Node::map(all_modules().map(|module| (module, self.module(module))));
+        let mut defaults = layer::combine(None, self.0.get(SITE_DEFAULTS), self.0.get(DEFAULTS));
+        if self.have_service_setup() {
+            defaults = layer::combine(None, defaults.get("with_services"), Some(&defaults));
+        }
         let mut root = layer::combine(self.0.get(OVERRIDES), Some(&modules), Some(&defaults));
         // Secrets are data, so `${` in a password is not a reference.
         let secrets = root

@@ -1,16 +1,22 @@
 //! The configuration of one work directory: layered YAML files and their `${references}`.
 //!
-//! Files are layered when they are loaded. References are followed only when a value is read, so one
-//! that cannot be resolved yet harms nothing until then.
+//! Files are layered when they are loaded. References are followed only when a value is read, so
+//! one that cannot be resolved yet is no error until then.
 
-#[cfg(test)]
-mod corpus_tests;
+pub mod bootstrap;
 mod error;
+pub(crate) mod instances;
 mod layer;
+pub mod library;
 mod load;
+pub(crate) mod options;
+pub mod redact;
 mod resolve;
+pub(crate) mod service_setup;
 mod shorthands;
 mod template;
+#[cfg(test)]
+pub(crate) mod testing;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -27,20 +33,14 @@ use resolve::{Resolver, View};
 pub use template::{escape, escape_node};
 pub(crate) use validate::check_file;
 
-use crate::library::Library;
+pub use crate::base::released::MODULES;
+use crate::base::stage::SERVICE_SETUP;
+use crate::config::library::Library;
 
-/// The top-level keys, each supplied by `<module>.yml`.
-pub const MODULES: [&str; 9] = [
-    "bootstrap",
-    "runtime",
-    "runtime_secret",
-    "infrastructure_provisioning",
-    "system_setup",
-    "workload_setup",
-    "mongodb_setup",
-    "test_control",
-    "analysis",
-];
+/// Every top-level key, each supplied by `<module>.yml`.
+pub(crate) fn all_modules() -> impl Iterator<Item = &'static str> {
+    MODULES.into_iter().chain([SERVICE_SETUP])
+}
 
 /// The shipped defaults.
 pub(crate) const DEFAULTS: &str = "defaults.yml";
@@ -51,7 +51,7 @@ pub(crate) const SECRETS: &str = "runtime_secret.yml";
 
 /// The loaded files of a work directory. Clones are cheap.
 ///
-/// Paths are dotted, from the root: `mongodb_setup.topology.0.id`. Except in [`Config::get`], a key
+/// Paths are dotted, from the root: `test_control.run.0.id`. Except in [`Config::get`], a key
 /// that is null counts as absent.
 #[derive(Clone)]
 pub struct Config {
@@ -64,7 +64,7 @@ pub struct Config {
 }
 
 impl std::fmt::Debug for Config {
-    // The values include secrets.
+    // The values are left out, because they include secrets.
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Config")
             .field("dir", &self.dir)
@@ -102,6 +102,16 @@ impl Config {
         &self.dir
     }
 
+    /// Whether the task declares services of its own.
+    pub(crate) fn has_service_setup(&self) -> bool {
+        self.files.have_service_setup()
+    }
+
+    /// Whether the work directory has `<module>.yml`.
+    pub(crate) fn has_file(&self, module: &str) -> bool {
+        self.files.have_module(module)
+    }
+
     /// The value at `path` with every reference in it resolved. A missing key is an error.
     pub fn get(&self, path: &str) -> Result<Node, ConfigError> {
         let mut resolver = Resolver::new(&self.root);
@@ -134,7 +144,8 @@ impl Config {
         Ok(self.with_view(path, |_, _| Ok(()))?.is_some())
     }
 
-    /// The keys of the map at `path` in file order, none if it is absent. Its values are not resolved.
+    /// The keys of the map at `path` in file order, none if it is absent. Its values are not
+    /// resolved.
     pub fn keys(&self, path: &str) -> Result<Vec<String>, ConfigError> {
         let keys = self.with_view(path, |resolver, view| match view.top().as_map() {
             Some(_) => Ok(resolver.keys(&view)),
@@ -181,7 +192,8 @@ impl Config {
         node.error(format!("`{path}`: {cause}")).into()
     }
 
-    /// Applies the rules for ids to the resolved values of `module`, as a stage does when it starts.
+    /// Applies the rules for ids to the resolved values of `module`, as a stage does when it
+    /// starts.
     pub fn check_ids(&self, module: &str) -> Result<(), ConfigError> {
         let mut resolved = self.find_partial(module)?.unwrap_or_default();
         resolved.remove("out");
@@ -221,8 +233,8 @@ impl Config {
         }
     }
 
-    /// Hides the `run` entries that `test_control.only` does not list. References still see them all,
-    /// so an index into `run` means what its author meant.
+    /// Hides the `run` entries that `test_control.only` does not list. References still see them
+    /// all, so an index into `run` stays valid.
     fn select_runs(&mut self) -> Result<(), ConfigError> {
         let Some(only) = self.read_opt::<Vec<String>>("test_control.only")? else {
             return Ok(());
@@ -274,7 +286,8 @@ fn mismatch(node: &Node, path: &str, expected: &str) -> ConfigError {
     }
 }
 
-/// Writes a file and the directories above it. A reader sees the old contents or the new, never part.
+/// Writes a file and the directories above it. A reader sees the old contents or the new, never
+/// part.
 pub(crate) fn write_file(path: &Path, contents: &[u8]) -> Result<(), ConfigError> {
     let mut draft = path.as_os_str().to_owned();
     draft.push(".tmp");

@@ -7,12 +7,12 @@ use perflane_formats::yaml::{Map, Node, Value};
 use super::template::{self, Expansion};
 use super::{ConfigError, Source};
 
-/// The limits of one read, which references could otherwise blow up as aliases can.
+/// The limits of one read. Without them, nested references could expand exponentially.
 const MAX_DEPTH: usize = 128;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_TEXT: usize = 32 << 20;
 
-/// Where a value lies, as far as the per-node merges care.
+/// The places in the tree that have merge rules of their own.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Root,
@@ -44,7 +44,8 @@ impl Place {
     }
 }
 
-/// A value not yet resolved. Within a node's `config_file` or a set's `rs_conf` it lies over others.
+/// A value not yet resolved. Within a node's `config_file` or a set's `rs_conf` it lies over
+/// others.
 pub(super) struct View {
     top: Node,
     /// What `top` merges with if it is a map, highest first.
@@ -121,7 +122,8 @@ impl<'a> Resolver<'a> {
         Ok(view)
     }
 
-    /// Follows references until the view is a scalar, a list or a map, whose contents stay as written.
+    /// Follows references until the view is a scalar, a list or a map, whose contents stay as
+    /// written.
     pub(super) fn follow(&mut self, mut view: View, path: &str) -> Result<View> {
         if view.followed {
             return Ok(view);
@@ -144,7 +146,7 @@ impl<'a> Resolver<'a> {
         let Some(source) = view.top.as_str().filter(|text| text.contains("${")) else {
             return Ok(view);
         };
-        // Paths start at the root, so the same text always leads the same way.
+        // Paths start at the root, so the same text always resolves to the same value.
         let circular = self
             .chain
             .iter()
@@ -214,7 +216,8 @@ impl<'a> Resolver<'a> {
         ))
     }
 
-    /// `reference`, unless it leads to something other than a map. As in DSI, that contributes nothing.
+    /// `reference`, unless it leads to something other than a map. As in DSI, that contributes
+    /// nothing.
     fn shared_map(&mut self, reference: String) -> Node {
         let node = Node::from(reference);
         match self.follow(View::new(node.clone(), Place::Elsewhere), "") {

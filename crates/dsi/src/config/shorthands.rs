@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::{Config, ConfigError};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 impl Config {
     /// The paths of the items of a list, so that each is resolved only when its turn comes.
@@ -18,8 +18,8 @@ impl Config {
         Ok(self.read_opt(path)?.unwrap_or(false))
     }
 
-    /// Refuses a key of the map at `path` that is one slip away from a `known` one. Other unknown
-    /// keys are allowed, since files keep values there for references to use.
+    /// Refuses a key of the map at `path` that is one typing error away from a `known` one. Other
+    /// unknown keys are allowed, since files keep values there for references to use.
     pub(crate) fn refuse_misspellings(&self, path: &str, known: &[&str]) -> Result<()> {
         for key in self
             .keys(path)?

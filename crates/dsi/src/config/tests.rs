@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::testing::{dir_with, seeded};
+use crate::config::testing::{dir_with, seeded};
 
 fn config(files: &[(&str, &str)]) -> Config {
     Config::load(dir_with(files).path(), &Library::empty(), None).unwrap()
@@ -17,16 +17,16 @@ fn runtime(root: Node) -> Config {
 #[test]
 fn a_broken_reference_names_its_file_line_and_chain() {
     let config = config(&[
-        ("test_control.yml", "ok: 1\ncmd: run ${mongodb_setup.url}"),
+        ("test_control.yml", "ok: 1\ncmd: run ${service_setup.url}"),
         (
-            "mongodb_setup.yml",
-            "host: h\n\nurl: //${mongodb_setup.hots}",
+            "service_setup.yml",
+            "host: h\n\nurl: //${service_setup.hots}",
         ),
     ]);
     assert_eq!(config.read::<u32>("test_control.ok").unwrap(), 1);
     assert_eq!(
         config.find("test_control.cmd").unwrap_err().to_string(),
-        "mongodb_setup.yml:3: `mongodb_setup.url`: cannot resolve `${mongodb_setup.hots}`: `mongodb_setup` has no key \
+        "service_setup.yml:3: `service_setup.url`: cannot resolve `${service_setup.hots}`: `service_setup` has no key \
          `hots`, did you mean `host`?\n  used by `test_control.cmd` (test_control.yml:2)"
     );
 }
@@ -98,20 +98,10 @@ fn keys_keep_the_order_of_their_file() {
 }
 
 #[test]
-fn nodes_reached_through_a_reference_still_get_their_config_file() {
-    let setup = "mongod_config_file: {a: 1, b: 1}\nkind: standalone\ntopology: ${mongodb_setup.choices.one}\n\
-                 choices: {one: [{cluster_type: '${mongodb_setup.kind}', config_file: {b: 2}}]}";
-    let merged = config(&[("mongodb_setup.yml", setup)])
-        .get("mongodb_setup.topology.0.config_file")
-        .unwrap();
-    assert_eq!(merged.to_json(), json!({"a": 1, "b": 2}));
-}
-
-#[test]
 fn all_faults_are_reported_together() {
     let dir = dir_with(&[
         ("test_control.yml", "a.b: 1\nrun: [{id: x},\n {id: x}]"),
-        ("overrides.yml", "mongodb_setpu: {}"),
+        ("overrides.yml", "service_setpu: {}"),
     ]);
     let error = Config::load(dir.path(), &Library::empty(), None)
         .unwrap_err()

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use perflane_formats::yaml::Node;
 use perflane_formats::{Error as FileError, did_you_mean};
 
-use super::{ConfigError, MODULES, OVERRIDES};
+use super::{ConfigError, OVERRIDES, all_modules};
 
 const NAME_RULE: &str = "must begin with a letter and hold only letters, digits, `_` and `-`";
 
@@ -57,10 +57,10 @@ pub(super) fn check_ids(root: &Node) -> Result<(), ConfigError> {
     ConfigError::unless_empty(faults)
 }
 
-/// An override of no module changes nothing. Other keys are let be: they can hold anchors.
+/// An override of no module changes nothing. Other keys are allowed: they can hold anchors.
 fn misspelt_module(key: &str, node: &Node) -> Option<FileError> {
-    let hint = did_you_mean(key, MODULES);
-    (!MODULES.contains(&key) && !hint.is_empty())
+    let hint = did_you_mean(key, all_modules());
+    (all_modules().all(|module| module != key) && !hint.is_empty())
         .then(|| node.error(format!("there is no module `{key}` to override{hint}")))
 }
 

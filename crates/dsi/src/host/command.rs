@@ -73,7 +73,7 @@ pub(crate) struct Watchdog<'a> {
     command: &'a Command,
     cancel: &'a CancellationToken,
     started: Instant,
-    last_heard: Instant,
+    last_output: Instant,
 }
 
 impl<'a> Watchdog<'a> {
@@ -83,22 +83,22 @@ impl<'a> Watchdog<'a> {
             command,
             cancel,
             started: now,
-            last_heard: now,
+            last_output: now,
         }
     }
 
     /// Notes that the command printed something.
-    pub(crate) fn heard(&mut self) {
-        self.last_heard = Instant::now();
+    pub(crate) fn note_output(&mut self) {
+        self.last_output = Instant::now();
     }
 
     /// Completes when the command must end. Meant to be raced against its output.
-    pub(crate) async fn barks(&self) -> Ending {
+    pub(crate) async fn expired(&self) -> Ending {
         tokio::select! {
             biased;
             () = self.cancel.cancelled() => Ending::Cancelled,
             limit = passed(self.started, self.command.timeout) => Ending::TimedOut(limit),
-            limit = passed(self.last_heard, self.command.silence) => Ending::Silent(limit),
+            limit = passed(self.last_output, self.command.silence) => Ending::Silent(limit),
         }
     }
 }
@@ -108,7 +108,7 @@ async fn passed(since: Instant, limit: Option<Duration>) -> Duration {
     else {
         return pending().await;
     };
-    // A timer has a granularity, and a command that never stops printing would always beat it.
+    // A timer fires only on its next tick, and constant output would restart it before that.
     if Instant::now() < deadline {
         sleep_until(deadline).await;
     }

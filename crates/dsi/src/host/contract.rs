@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::ssh::tests::{Sshd, connect, login};
 use super::{Command, Ending, Host, LocalHost};
-use crate::Blame;
-use crate::process::{Family, FamilyId};
+use crate::base::error::Blame;
+use crate::host::process::{Family, FamilyId};
 
 macro_rules! contract {
     ($($rule:ident),* $(,)?) => {$(
@@ -26,7 +26,7 @@ macro_rules! contract {
                 let family = Arc::new(Family::unguarded(FamilyId::random()));
                 let path = format!("{}/bin:{}", home.path().display(), std::env::var("PATH").unwrap());
                 let env = vec![("HOME".into(), home.path().display().to_string()), ("PATH".into(), path)];
-                let host = LocalHost::new("mongod.0", home.path(), env, family);
+                let host = LocalHost::new("server.0", home.path(), env, family);
                 super::$rule(&host).await;
                 host.end_processes().await.unwrap();
             }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
-/// What a copy is for, which decides how faithful it is.
+/// What a copy is for, which decides whether links and empty directories are kept.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     /// The tree is to be used: links stay links, and empty directories are kept.

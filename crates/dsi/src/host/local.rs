@@ -14,8 +14,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::files::{self, Purpose};
 use super::{Command, Ending, Host, Output, Tunnel};
-use crate::error::{OrBlame, Result};
-use crate::process::{self, Family};
+use crate::base::error::{OrBlame, Result};
+use crate::host::process::{self, Family};
 
 /// Runs commands in a directory of this machine, as members of one family of processes.
 #[derive(Debug)]
@@ -113,7 +113,7 @@ impl Host for LocalHost {
     }
 
     async fn reverse(&self, address: &str, port: u16, to: SocketAddr) -> Result<Tunnel> {
-        // Whoever reaches the port may run commands, so it never leaves this machine.
+        // Anyone who reaches the port can run commands, so it is bound only to loopback.
         let address = if address.starts_with("127.") {
             address
         } else {

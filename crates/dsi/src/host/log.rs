@@ -30,12 +30,13 @@ impl Tail {
         String::from_utf8_lossy(&[front, back].concat()).into_owned()
     }
 
-    /// The last `count` lines that are not blank.
+    /// The last `count` lines that are not blank. Of a line that was redrawn to show progress,
+    /// only its last text is kept.
     pub fn last_lines(&self, count: usize) -> String {
         let text = self.text();
         let lines: Vec<_> = text
             .lines()
-            .filter(|line| !line.trim().is_empty())
+            .filter_map(|line| line.rsplit('\r').find(|text| !text.trim().is_empty()))
             .collect();
         lines[lines.len().saturating_sub(count)..].join("\n")
     }
@@ -118,6 +119,14 @@ mod tests {
         }
         log.finish().unwrap();
         fs::read_to_string(path).unwrap()
+    }
+
+    #[test]
+    fn the_last_lines_leave_out_blanks_and_redrawn_progress() {
+        let mut tail = Tail::new(100);
+        tail.write_all(b"first\nstarted\r\n\n1%\r  \r2%\r  \r")
+            .unwrap();
+        assert_eq!(tail.last_lines(2), "started\n2%");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! All that a stage sees of a machine: something that runs commands and moves files.
+//! Running commands and copying files on one machine, local or over SSH.
 
 mod command;
 #[cfg(test)]
@@ -6,7 +6,9 @@ mod contract;
 mod files;
 mod local;
 mod log;
+pub(crate) mod process;
 pub(crate) mod ssh;
+pub(crate) mod transcript;
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -20,7 +22,13 @@ pub use self::command::{Command, Ending};
 pub(crate) use self::command::{Watchdog, quote};
 pub use self::local::LocalHost;
 pub use self::log::{CappedLog, Tail};
-use crate::error::{Blame, Error, Result};
+use crate::base::error::{Blame, Error, Result};
+
+/// Stops a script at its first error, and gives it `as_root`.
+pub(crate) const ROOT: &str = include_str!("root.sh");
+
+/// Ends the processes that carry a mark. `$1` is its pattern, and `$2` their time after SIGTERM.
+pub(crate) const END_MARKED: &str = include_str!("end.sh");
 
 /// Where a command's standard output and standard error go, as they arrive.
 pub type Output<'a> = &'a mut (dyn Write + Send);
@@ -32,7 +40,7 @@ pub type Output<'a> = &'a mut (dyn Write + Send);
 /// A host that cannot be reached gives an infrastructure error, never a hang.
 #[async_trait]
 pub trait Host: Debug + Send + Sync {
-    /// `<group>.<index>`, such as `mongod.0`.
+    /// `<group>.<index>`, such as `server.0`.
     fn name(&self) -> &str;
 
     /// The absolute path of the home directory.
@@ -44,7 +52,7 @@ pub trait Host: Debug + Send + Sync {
     /// Whether the machine is ours alone, so that its kernel, disks, `/etc` and `/tmp` may change.
     fn may_tune(&self) -> bool;
 
-    /// Runs a script with bash and waits for that shell; what it left in the background lives on.
+    /// Runs a script with bash and waits for that shell; its background processes keep running.
     /// A timeout or `cancel` first ends every process that the command started.
     async fn run(
         &self,

@@ -7,10 +7,10 @@ use russh::keys::PublicKey;
 
 use super::existing::listing::Listing;
 use super::{Inventory, Site};
-use crate::error::{OrBlame, Result};
+use crate::base::error::{OrBlame, Result};
 use crate::host::Host;
 use crate::host::ssh::{SshHost, Trust};
-use crate::system_setup::HostNames;
+use crate::provider::host_names::HostNames;
 
 /// How logging in to one machine differs from `infrastructure_provisioning.ssh`.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +42,7 @@ impl Site<'_> {
         Ok(Arc::new(host))
     }
 
-    /// The name that `system_setup` will teach the cluster for one of its hosts, if any.
+    /// The name that `system_setup` will put in `/etc/hosts` for one of its hosts, if any.
     pub fn host_name(&self, group: &str, index: usize, private_ip: &str) -> Result<Option<String>> {
         let names = HostNames::read(self.config)?;
         Ok(names.and_then(|names| names.full(group, index, private_ip)))

@@ -10,11 +10,11 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Address, Inventory, KINDS, Provider, Site};
-use crate::context::Context;
-use crate::error::{Blame, Error, OrBlame, Result};
+use super::{Address, Inventory, Provider, Site, instance_kinds};
+use crate::base::error::{Blame, Error, OrBlame, Result};
+use crate::host::process::Family;
 use crate::host::{Host, LocalHost};
-use crate::process::Family;
+use crate::provider::context::Context;
 
 const MAX_HOSTS: u64 = 250;
 
@@ -85,7 +85,7 @@ fn claim_network() -> io::Result<String> {
 impl Provider for Local {
     async fn provision(&self, site: &Site<'_>, inventory: &mut Inventory) -> Result<()> {
         let mut groups = Vec::new();
-        for (kind, group) in KINDS {
+        for (kind, group) in instance_kinds(site.config)? {
             let path = format!("infrastructure_provisioning.tfvars.{kind}_instance_count");
             let count: u64 = site.config.read_opt(&path)?.unwrap_or(0);
             if count.saturating_add(groups.len() as u64) > MAX_HOSTS {
@@ -218,7 +218,7 @@ fn tools(context: &Context) -> Result<PathBuf> {
             fs::write(&path, script)?;
             fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
         }
-        // Another worker may have been quicker.
+        // Another worker may have done this at the same time.
         fs::rename(draft.path(), &directory).or_else(|error| {
             if directory.is_dir() {
                 Ok(())

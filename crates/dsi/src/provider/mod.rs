@@ -1,6 +1,8 @@
 //! Where hosts come from.
 
+pub(crate) mod context;
 mod existing;
+pub(crate) mod host_names;
 mod launched;
 pub(crate) mod local;
 
@@ -12,21 +14,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::existing::check_hosts_file;
 pub use self::launched::Access;
+use crate::base::error::{Error, Result};
+pub use crate::base::released::KINDS;
 use crate::config::Config;
-use crate::context::Context;
-use crate::error::{Error, Result};
+pub use crate::config::instances::instance_kinds;
 use crate::host::Host;
-use crate::process::FamilyId;
-
-/// The kinds of instance that `tfvars` counts, and the group that each joins.
-pub const KINDS: [(&str, &str); 6] = [
-    ("workload", "workload_client"),
-    ("mongod_seeded_ebs", "mongod"),
-    ("mongod", "mongod"),
-    ("mongod_ebs", "mongod"),
-    ("mongos", "mongos"),
-    ("configsvr", "configsvr"),
-];
+use crate::host::process::FamilyId;
+use crate::provider::context::Context;
 
 /// Makes, reaches and removes the hosts of a cluster.
 #[async_trait]
@@ -106,8 +100,11 @@ pub(crate) enum Kind {
 
 impl Kind {
     pub(crate) fn wanted(config: &Config, context: &Context) -> Result<Self> {
+        let has_hosts = context.hosts_file.is_some();
+        let prefers_them = || config.flag("infrastructure_provisioning.local.prefer_hosts_file");
         Ok(match config.read("infrastructure_provisioning.provider")? {
-            Self::Ec2 if context.hosts_file.is_some() => Self::Static,
+            Self::Ec2 if has_hosts => Self::Static,
+            Self::Local if has_hosts && prefers_them()? => Self::Static,
             kind => kind,
         })
     }

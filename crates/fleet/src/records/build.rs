@@ -1,4 +1,4 @@
-//! A build: its small, changing head and its immutable parts.
+//! A build: the small record that changes, and its immutable parts.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Counts, JournalEntry};
-use crate::artifacts::Digest;
+use crate::ports::artifacts::Digest;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
@@ -22,7 +22,7 @@ pub struct Build {
     pub tests: u32,
     pub tests_with_history: u32,
     pub work: Work,
-    /// Belongs to one `perflane run`, so nobody wants it once that process is gone.
+    /// Belongs to one `perflane run`, and is cancelled if that process is gone.
     pub attended: bool,
     pub retry_of: Option<BuildId>,
     /// The name of the API token that submitted it.
@@ -39,7 +39,7 @@ pub struct Build {
 
 impl Build {
     pub fn new_id() -> BuildId {
-        BuildId(crate::token::random_name(10))
+        BuildId(crate::base::random_name(10))
     }
 
     pub fn status(&self) -> BuildStatus {
@@ -56,13 +56,13 @@ impl Build {
         format!("{:020}-{}", self.accepted_at.0, self.id)
     }
 
-    /// Whether it makes `older` pointless: the same author's work on the same branch.
+    /// Whether it replaces `older`: a newer build by the same author on the same branch.
     pub fn supersedes(&self, older: &Self) -> bool {
         let (new, old) = (&self.origin, &older.origin);
         self.lane == older.lane
             && self.accepted_at > older.accepted_at
             && self.retry_of.is_none()
-            // Anyone can claim to be any author.
+            // The author is not authenticated, so the API token must match too.
             && self.submitter == older.submitter
             && new.author.is_some()
             && new.branch.is_some()
@@ -70,7 +70,7 @@ impl Build {
     }
 }
 
-/// How much a build is, by its history when it was accepted.
+/// The size of a build, estimated from the stored durations when it was accepted.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Work {
     pub estimated: Duration,
@@ -173,7 +173,8 @@ pub struct Task {
     pub hosts: u32,
     /// Units with the same key can share a job, and a worker that is set up for it.
     pub cluster: ClusterKey,
-    /// Names its set-up in the history. Unlike `cluster` it is the same from build to build.
+    /// The key of its set-up's stored durations. Unlike `cluster` it is the same from build to
+    /// build.
     pub setup_kind: String,
 }
 
@@ -193,7 +194,8 @@ pub struct Script {
     pub junit: Option<String>,
 }
 
-/// What cannot be split. Its number is its place in the build's list of units.
+/// The smallest piece of work that a worker runs. Its number is its index in the build's list of
+/// units.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unit {
     /// A place in [`Inputs::tasks`].
@@ -228,7 +230,7 @@ impl Tally {
         }
     }
 
-    /// A build is green only if every one of its tests is known to be.
+    /// A build passes only if every one of its tests has a result, and all passed or were skipped.
     pub fn verdict(&self, build: &Build) -> BuildStatus {
         let counts = &self.counts;
         if build.cancelled.is_some() {

@@ -1,10 +1,12 @@
-//! What is stored beside the closed records, in the same JSON. Readers that do not know it pass it
-//! over, and records without it get the defaults.
+//! Additional data for records that cannot gain fields, stored in the same JSON. Earlier releases
+//! ignore it, and records without it get the defaults.
 
 use perflane_formats::metric::{MetricDetail, MetricRules, Share};
 use perflane_formats::results::Format;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use super::{Feature, Features};
 
 /// A record with its detail under the key `detail`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,9 +36,25 @@ pub struct BuildDetail {
     pub base: Base,
     /// One for each task, or none at all.
     pub tasks: Vec<TaskDetail>,
+    /// What its tasks' modules need of a worker. See [`BuildDetail::all_needs`].
+    #[serde(skip_serializing_if = "Features::is_empty")]
+    pub needs: Features,
+}
+
+/// Task details count as a need even if `needs` lacks it, as one release stored them without it.
+pub(crate) fn all_needs(mut needs: Features, has_task_details: bool) -> Features {
+    if has_task_details {
+        needs.insert(Feature::RESULTS);
+    }
+    needs
 }
 
 impl BuildDetail {
+    /// The features that a worker must have to run any job of the build.
+    pub fn all_needs(&self) -> Features {
+        all_needs(self.needs.clone(), !self.tasks.is_empty())
+    }
+
     /// The detail of the task at this place in the inputs.
     pub fn task(&self, index: u32) -> &TaskDetail {
         static NONE: TaskDetail = TaskDetail {
@@ -47,6 +65,13 @@ impl BuildDetail {
     }
 }
 
+/// Beside a [`super::Worker`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct WorkerDetail {
+    pub(crate) features: Features,
+}
+
 /// Where a patch left mainline.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -54,12 +79,14 @@ impl BuildDetail {
 pub struct Base {
     /// The merge base.
     pub revision: Option<String>,
-    /// What the submitter called `revision`, such as a git tag. The history may know it by that name.
+    /// What the submitter called `revision`, such as a git tag. The history may know it by that
+    /// name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub named: Option<String>,
     /// The branch that the patch is for.
     pub branch: Option<String>,
-    /// The first parents of `revision`, newest first. The nearest that has results stands in for it.
+    /// The first parents of `revision`, newest first. If it has no results, the nearest of these
+    /// that has is used.
     pub ancestors: Vec<String>,
     /// Nobody named a base, so `revision` is where the patch left the checkout's default branch.
     pub guessed: bool,

@@ -3,7 +3,7 @@
 use perflane_scheduler::{JobId, LaneName, Timestamp, WorkerId};
 use serde::{Deserialize, Serialize};
 
-use crate::Token;
+use crate::base::Token;
 
 /// Rewritten for every unit, so it stays small. It is deleted when the job is done.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub enum JobState {
 pub struct Holder {
     pub worker: WorkerId,
     pub token: Token,
-    /// Counts the holder's writes, so that it can tell whether one without a reply went through.
+    /// Counts the holder's writes, so that it can tell whether one without a reply was applied.
     pub writes: u64,
     /// When the set-up, or else the unit at `next`, began.
     pub since: Timestamp,
@@ -50,7 +50,7 @@ impl Job {
     }
 }
 
-/// A glimpse of a unit that is taking a while.
+/// The progress of a running unit.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
     pub stage: Option<String>,

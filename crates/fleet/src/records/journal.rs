@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::PlannedUnit;
-use crate::artifacts::ArtifactPath;
+use crate::ports::artifacts::ArtifactPath;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,7 +45,7 @@ pub struct UnitResult {
     pub attempts: u32,
     pub started_at: Timestamp,
     pub took: Duration,
-    /// It was stopped by its time limit, so its duration says nothing of the next run.
+    /// It was stopped by its time limit, so its duration is not used for estimates.
     pub timed_out: bool,
     /// One for each of the unit's tests, in their order.
     pub tests: Vec<TestResult>,
@@ -56,7 +56,8 @@ pub struct UnitResult {
 }
 
 impl UnitResult {
-    /// The result of a unit whose tests all met the same end without giving one of their own.
+    /// A result that gives every test of a unit the same status and message, for tests that
+    /// reported none.
     pub fn unjudged(
         planned: &PlannedUnit,
         worker: &WorkerId,
@@ -73,7 +74,7 @@ impl UnitResult {
             repetition: planned.unit.repetition,
             worker: worker.clone(),
             attempts: 0,
-            started_at: crate::now(),
+            started_at: crate::base::now(),
             took: Duration::ZERO,
             timed_out: false,
             tests: planned.unit.tests.iter().map(test).collect(),
@@ -120,7 +121,7 @@ pub enum TestStatus {
 }
 
 impl TestStatus {
-    /// Whether the test ran to its own end, whatever that was.
+    /// Whether the test ran to completion, passing or failing.
     pub fn ran(self) -> bool {
         matches!(self, Self::Passed | Self::Failed)
     }
@@ -150,7 +151,7 @@ pub struct Log {
     pub whole: Option<ArtifactPath>,
 }
 
-/// An attempt that infrastructure spoiled, and that will be made again.
+/// An attempt that failed because of infrastructure, and that will be repeated.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setback {
     pub unit: u32,
@@ -163,14 +164,14 @@ pub struct Setback {
 }
 
 impl Setback {
-    /// What remains of `result` when the unit gets another attempt instead.
+    /// What is kept of `result` when the unit gets another attempt.
     pub(crate) fn instead_of(result: &UnitResult) -> Self {
         let spoiled = result.tests.iter().find(|t| t.status == TestStatus::Error);
         Self {
             unit: result.unit,
             task: result.task,
             worker: result.worker.clone(),
-            at: crate::now(),
+            at: crate::base::now(),
             message: spoiled.and_then(|t| t.message.clone()).unwrap_or_default(),
             log: result.log.clone(),
             archive: result.archive.clone(),

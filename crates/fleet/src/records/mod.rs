@@ -2,14 +2,19 @@
 
 mod build;
 mod detail;
+mod features;
 mod job;
 mod journal;
+pub(crate) mod keys;
+pub(crate) mod trends;
 mod worker;
 
 pub use build::{
     Build, BuildStatus, Ending, Inputs, Kind, Origin, PlannedUnit, Script, Tally, Task, Unit, Work,
 };
 pub use detail::{Base, BuildDetail, Detailed, DetailedEntry, ResultsSpec, TaskDetail, TestDetail};
+pub(crate) use detail::{WorkerDetail, all_needs};
+pub use features::{Feature, Features, JobQueue};
 pub use job::{Holder, Job, JobState, Progress};
 pub use journal::{
     Archive, Counts, FailedCheck, JournalEntry, Log, Setback, TestResult, TestStatus, UnitResult,

@@ -24,7 +24,7 @@ pub struct Worker {
 pub enum Activity {
     Idle,
     Busy(JobId),
-    /// Pausing after a failure, so that other workers get the next turn.
+    /// Pausing after a failure, so that another worker takes the next attempt.
     Resting,
     Draining,
 }
@@ -35,10 +35,10 @@ impl Worker {
         let safe = |c: &char| c.is_ascii_alphanumeric() || *c == '-';
         let short: String = host.chars().take_while(safe).take(32).collect();
         Self {
-            id: WorkerId(format!("{short}-{}", crate::token::random_name(6))),
+            id: WorkerId(format!("{short}-{}", crate::base::random_name(6))),
             host: host.to_owned(),
             pid: std::process::id(),
-            started_at: crate::now(),
+            started_at: crate::base::now(),
             only,
             permanent,
             machine: None,

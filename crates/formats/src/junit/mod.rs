@@ -1,15 +1,15 @@
 //! JUnit XML: read as any runner writes it, written as every reader takes it.
 
+mod matching;
 mod read;
 #[cfg(test)]
 mod tests;
 mod write;
 
+pub use matching::{by_test, unlisted_failures};
 pub use read::{parse, read};
 pub(crate) use read::{plausible, seconds};
 pub use write::write;
-
-use crate::names::Matcher;
 
 /// How a case ended, from the mildest to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,40 +99,6 @@ impl Case {
         append(&mut self.details, &other.details);
         append(&mut self.output, &other.output);
     }
-}
-
-/// The outcome of each of `names`, or nothing for a test that no case reports on.
-///
-/// Cases of one test (parameters, subtests, tries) fold into one with the worst status and the total time.
-pub fn by_test<S: AsRef<str>>(names: &[S], cases: &[Case]) -> Vec<Option<Case>> {
-    let matcher = Matcher::new(names);
-    let mut outcomes: Vec<Option<Case>> = vec![None; names.len()];
-    let fold = |outcome: &mut Option<Case>, case: &Case, add_time| match outcome {
-        Some(outcome) => outcome.absorb(case, add_time),
-        None => *outcome = Some(case.clone()),
-    };
-    let mut parts = Vec::new();
-    for case in cases {
-        match matcher.itself(case) {
-            Some(position) => fold(&mut outcomes[position], case, true),
-            None => parts.extend(matcher.holder(case).map(|position| (position, case))),
-        }
-    }
-    // The time of a parent that is reported itself includes that of its parts.
-    let timed: Vec<_> = outcomes.iter().map(Option::is_some).collect();
-    for (position, case) in parts {
-        fold(&mut outcomes[position], case, !timed[position]);
-    }
-    outcomes
-}
-
-/// The failures that [`by_test`] gives to none of `names`, such as a file that did not compile.
-pub fn unlisted_failures<'a, S: AsRef<str>>(names: &[S], cases: &'a [Case]) -> Vec<&'a Case> {
-    let matcher = Matcher::new(names);
-    let failures = cases.iter().filter(|case| case.status >= Status::Failed);
-    failures
-        .filter(|case| matcher.case(case).is_none())
-        .collect()
 }
 
 /// The most that is kept of a case's failure, and of its output.

@@ -1,12 +1,12 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use encoding_rs::Encoding;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, escape};
 
 use super::{Case, MAX_TEXT, Parsed, Status, append};
-use crate::{Error, text};
+use crate::error::Error;
+use crate::text;
 
 const MAX_DEPTH: usize = 256;
 /// Each case copies the name of its suite, so that is bounded.
@@ -59,20 +59,17 @@ pub fn parse(bytes: &[u8], file: &str) -> Result<Parsed, Error> {
     }
 }
 
-/// Follows the declared encoding if the bytes are not UTF-8. Tests print anything, so nothing is refused.
+/// Follows the declared encoding if the bytes are not UTF-8. Tests print anything, so nothing is
+/// refused.
 fn decode(bytes: &[u8]) -> String {
     let declared = || {
         let head = String::from_utf8_lossy(&bytes[..bytes.len().min(100)]);
-        let label = head
-            .split_once("?>")?
-            .0
-            .split_once("encoding=")?
-            .1
-            .split(['"', '\''])
-            .nth(1)?;
-        Encoding::for_label(label.as_bytes()).filter(|encoding| encoding.is_ascii_compatible())
+        match Reader::from_str(head.trim_start()).read_event() {
+            Ok(Event::Decl(declaration)) => declaration.encoder(),
+            _ => None,
+        }
     };
-    match declared() {
+    match declared().filter(|encoding| encoding.is_ascii_compatible()) {
         Some(encoding) if std::str::from_utf8(bytes).is_err() => {
             text::decode_lossy(encoding.decode(bytes).0.as_bytes())
         }
@@ -123,7 +120,8 @@ struct State {
     cases: Vec<Case>,
     is_junit: bool,
     ambiguous_time: Option<String>,
-    /// The failures seen so far. Surefire's suites also count those of tests that passed when run again.
+    /// The failures seen so far. Surefire's suites also count those of tests that passed when run
+    /// again.
     faults: usize,
 }
 

@@ -1,9 +1,8 @@
-use std::path::PathBuf;
-
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::names::Matcher;
 
 fn case(classname: &str, name: &str) -> Case {
     Case {
@@ -16,8 +15,8 @@ fn case(classname: &str, name: &str) -> Case {
 
 #[test]
 fn the_reports_of_real_runners_are_read() {
-    let Some(corpus) = std::env::var_os("PERFLANE_CORPUS") else {
-        return eprintln!("skipped: PERFLANE_CORPUS is not set");
+    let Some(corpus) = crate::skip::corpus("junit") else {
+        return;
     };
     for (file, total, failed, skipped) in [
         ("comma-time", 1, 0, 0),
@@ -31,9 +30,7 @@ fn the_reports_of_real_runners_are_read() {
         ("surefire-flaky", 1, 0, 0),
         ("testng-pulsar", 2, 1, 1),
     ] {
-        let cases = read(PathBuf::from(&corpus).join(format!("junit/{file}.xml")))
-            .unwrap()
-            .cases;
+        let cases = read(corpus.join(format!("{file}.xml"))).unwrap().cases;
         let count = |status| cases.iter().filter(|case| case.status == status).count();
         assert_eq!(
             (cases.len(), count(Status::Failed), count(Status::Skipped)),
@@ -225,6 +222,87 @@ fn a_failure_that_no_listed_test_holds_is_found() {
         let messages: Vec<_> = found.iter().map(|case| &*case.message).collect();
         assert_eq!(messages, expected, "{more}");
     }
+}
+
+#[test]
+fn a_declared_encoding_is_followed_only_if_the_bytes_are_not_utf_8() {
+    for (declaration, name, expected) in [
+        (
+            "<?xml version='1.0' encoding='ISO-8859-1'?>",
+            &b"caf\xe9"[..],
+            "café",
+        ),
+        (
+            "\n<?xml version=\"1.0\" encoding = \"latin1\"?>",
+            b"caf\xe9",
+            "café",
+        ),
+        (
+            "<?xml version='1.0' encoding='ISO-8859-1'?>",
+            "café".as_bytes(),
+            "café",
+        ),
+        (
+            "<?xml version='1.0' encoding='UTF-16'?>",
+            "café".as_bytes(),
+            "café",
+        ),
+        (
+            "<?xml version='1.0' encoding='UTF-16'?>",
+            b"caf\xe9",
+            "caf\u{fffd}",
+        ),
+        (
+            "<?xml version='1.0' encoding='UTF-8'?>",
+            b"caf\xe9",
+            "caf\u{fffd}",
+        ),
+        (
+            "<?xml version='1.0' encoding='unheard-of'?>",
+            b"caf\xe9",
+            "caf\u{fffd}",
+        ),
+        ("", b"caf\xe9", "caf\u{fffd}"),
+    ] {
+        let source = [
+            declaration.as_bytes(),
+            b"<testsuite><testcase name='",
+            name,
+            b"'/></testsuite>",
+        ];
+        let cases = parse(&source.concat(), "f").unwrap().cases;
+        assert_eq!(cases[0].name, expected, "{declaration}");
+    }
+}
+
+#[test]
+fn every_written_case_has_a_class_and_a_decimal_time() {
+    let untimed = Case {
+        seconds: None,
+        ..case("", "good")
+    };
+    let failed = Case {
+        file: Some("a.py".into()),
+        status: Status::Failed,
+        seconds: Some(2.0),
+        message: "one\n\"two\"\x07".into(),
+        output: "out".into(),
+        ..case("c", "bad")
+    };
+    assert_eq!(
+        write("b", &[untimed, failed]),
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="b" tests="2" failures="1" errors="0" skipped="0" time="2.000">
+  <testsuite name="b" tests="2" failures="1" errors="0" skipped="0" time="2.000">
+    <testcase classname="b" name="good" time="0.000"/>
+    <testcase classname="c" name="bad" file="a.py" time="2.000">
+      <failure message="one&#10;&quot;two&quot;\u{7}"></failure>
+      <system-out>out</system-out>
+    </testcase>
+  </testsuite>
+</testsuites>
+"#
+    );
 }
 
 #[test]

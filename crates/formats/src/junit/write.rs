@@ -1,102 +1,118 @@
+use std::io;
+
 use indexmap::IndexMap;
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+use quick_xml::writer::ElementWriter;
 
 use super::{Case, Status};
+
+type Xml = Writer<Vec<u8>>;
 
 /// A report called `name`, with one flat level of suites: cases are grouped by their `suite`.
 ///
 /// Every case gets a `classname` and a `time` with a decimal point, which some readers insist on.
 pub fn write(name: &str, cases: &[Case]) -> String {
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
+    report(&mut xml, name, cases).expect("writing to memory does not fail");
+    String::from_utf8(xml.into_inner()).expect("only text was written") + "\n"
+}
+
+fn report(xml: &mut Xml, name: &str, cases: &[Case]) -> io::Result<()> {
     let mut suites: IndexMap<&str, Vec<&Case>> = IndexMap::new();
     for case in cases {
-        let suite = if case.suite.is_empty() {
-            name
-        } else {
-            &case.suite
-        };
-        suites.entry(suite).or_default().push(case);
+        suites.entry(or(&case.suite, name)).or_default().push(case);
     }
-    let mut out = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-    out += &format!("<testsuites {}>\n", summary(name, &Vec::from_iter(cases)));
-    for (suite, cases) in suites {
-        out += &format!("  <testsuite {}>\n", summary(suite, &cases));
-        out.extend(cases.iter().map(|case| test_case(suite, case)));
-        out += "  </testsuite>\n";
-    }
-    out + "</testsuites>\n"
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    summary(xml, "testsuites", name, &Vec::from_iter(cases)).write_inner_content(|xml| {
+        for (suite, cases) in suites {
+            summary(xml, "testsuite", suite, &cases).write_inner_content(|xml| {
+                cases
+                    .iter()
+                    .try_for_each(|case| test_case(xml, suite, case))
+            })?;
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+fn or<'a>(text: &'a str, if_empty: &'a str) -> &'a str {
+    if text.is_empty() { if_empty } else { text }
 }
 
 fn time(case: &Case) -> f64 {
     case.seconds.and_then(super::plausible).unwrap_or_default()
 }
 
-fn summary(name: &str, cases: &[&Case]) -> String {
-    let count = |status| cases.iter().filter(|case| case.status == status).count();
-    format!(
-        r#"name="{}" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3}""#,
-        attribute(name),
-        cases.len(),
-        count(Status::Failed),
-        count(Status::Error),
-        count(Status::Skipped),
-        cases.iter().fold(0.0, |total, case| total + time(case)),
-    )
+fn summary<'a>(
+    xml: &'a mut Xml,
+    tag: &'a str,
+    name: &str,
+    cases: &[&Case],
+) -> ElementWriter<'a, Vec<u8>> {
+    let count = |status| {
+        cases
+            .iter()
+            .filter(|case| case.status == status)
+            .count()
+            .to_string()
+    };
+    let total = cases.iter().fold(0.0, |total, case| total + time(case));
+    xml.create_element(tag).with_attributes([
+        ("name", &*allowed(name)),
+        ("tests", &cases.len().to_string()),
+        ("failures", &count(Status::Failed)),
+        ("errors", &count(Status::Error)),
+        ("skipped", &count(Status::Skipped)),
+        ("time", &format!("{total:.3}")),
+    ])
 }
 
-fn test_case(suite: &str, case: &Case) -> String {
-    let class = attribute(if case.classname.is_empty() {
-        suite
-    } else {
-        &case.classname
-    });
-    let file = case
-        .file
-        .as_deref()
-        .map(|file| format!(r#" file="{}""#, attribute(file)))
-        .unwrap_or_default();
-    let head = format!(
-        r#"    <testcase classname="{class}" name="{}"{file} time="{:.3}""#,
-        attribute(&case.name),
-        time(case)
-    );
+fn test_case(xml: &mut Xml, suite: &str, case: &Case) -> io::Result<()> {
+    let element = xml
+        .create_element("testcase")
+        .with_attribute(("classname", &*allowed(or(&case.classname, suite))))
+        .with_attribute(("name", &*allowed(&case.name)))
+        .with_attributes(
+            case.file
+                .as_deref()
+                .map(allowed)
+                .as_deref()
+                .map(|file| ("file", file)),
+        )
+        .with_attribute(("time", &*format!("{:.3}", time(case))));
     let outcome = match case.status {
+        Status::Passed if case.output.is_empty() => return element.write_empty().map(drop),
         Status::Passed => None,
         Status::Failed => Some("failure"),
         Status::Error => Some("error"),
         Status::Skipped => Some("skipped"),
     };
-    let mut body = String::new();
-    if let Some(tag) = outcome {
-        body += &format!(
-            "      <{tag} message=\"{}\">{}</{tag}>\n",
-            attribute(&case.message),
-            content(&case.details)
-        );
-    }
-    if !case.output.is_empty() {
-        body += &format!("      <system-out>{}</system-out>\n", content(&case.output));
-    }
-    if body.is_empty() {
-        head + "/>\n"
-    } else {
-        format!("{head}>\n{body}    </testcase>\n")
-    }
+    element.write_inner_content(|xml| {
+        if let Some(tag) = outcome {
+            xml.create_element(tag)
+                .with_attribute(("message", &*allowed(&case.message)))
+                .write_text_content(BytesText::new(&allowed(&case.details)))?;
+        }
+        if !case.output.is_empty() {
+            xml.create_element("system-out")
+                .write_text_content(BytesText::new(&allowed(&case.output)))?;
+        }
+        Ok(())
+    })?;
+    Ok(())
 }
 
-/// Escapes markup, and spells out the characters that XML cannot hold in any form.
-fn content(text: &str) -> String {
+/// Spells out the characters that XML cannot hold, even escaped.
+fn allowed(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
-    for c in quick_xml::escape::escape(text).chars() {
+    for c in text.chars() {
         match c {
-            '\t' | '\n' => out.push(c),
-            '\r' => out.push_str("&#13;"),
+            '\t' | '\n' | '\r' => out.push(c),
             ..' ' | '\u{fffe}' | '\u{ffff}' => out.extend(c.escape_unicode()),
             _ => out.push(c),
         }
     }
     out
-}
-
-/// Readers turn a literal tab or newline in an attribute into a space.
-fn attribute(text: &str) -> String {
-    content(text).replace('\n', "&#10;").replace('\t', "&#9;")
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Number;
 
 use super::{Format, excerpt};
-use crate::Error;
+use crate::error::Error;
 use crate::metric::unit;
 use crate::perf::Better;
 

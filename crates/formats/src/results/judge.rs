@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Number;
 
 use super::Findings;
-use super::findings::{Messages, Values, located};
+use super::findings::{Values, located};
 use crate::metric::{Measured, MetricDetail, MetricRule, MetricRules, Share, direction, unit};
 use crate::perf::{Better, Metric};
 
@@ -24,6 +24,8 @@ pub struct Expectations<'a> {
     pub max_failed: Option<Share>,
     /// Whether the test may measure nothing, as a script that only prepares data does.
     pub optional: bool,
+    /// The file to name in messages about the results as a whole. Empty names none.
+    pub source: &'a str,
 }
 
 /// What one test measured, and what stands against it.
@@ -87,7 +89,8 @@ impl Results {
 
 impl Findings {
     pub fn judge(mut self, expected: Expectations) -> Results {
-        self.judge_operations(expected.max_failed.unwrap_or(self.format.max_failed));
+        let allowed = expected.max_failed.unwrap_or(self.format.max_failed);
+        self.judge_operations(allowed, expected.source);
         let nothing = format!("no {} results were found", self.format);
         if !self.metrics.is_empty() {
             for file in &self.empty_files {
@@ -96,9 +99,10 @@ impl Findings {
         } else if !expected.optional && self.problems.first.is_empty() {
             self.problem(nothing);
         }
+        let mut warn = |text| self.warnings.push(|| located(expected.source, 0, text));
         let metrics = self.metrics.into_values().filter_map(|values| {
             let rule = MetricRules::rule_for(expected.rules, &values.label.metric);
-            (rule.ignore != Some(true)).then(|| measure(values, rule, &mut self.warnings))?
+            (rule.ignore != Some(true)).then(|| measure(values, rule, &mut warn))?
         });
         Results {
             metrics: metrics.collect(),
@@ -109,13 +113,14 @@ impl Findings {
         }
     }
 
-    fn judge_operations(&mut self, allowed: Share) {
+    fn judge_operations(&mut self, allowed: Share, source: &str) {
         for (kind, &(tried, failed)) in &self.operations {
             if failed <= 0.0 {
                 continue;
             }
             let percent = 100.0 * failed / tried.max(failed);
             let said = format!("{failed} of {tried} {kind} failed ({percent:.2}%)");
+            let said = located(source, 0, said);
             if percent > allowed.percent() {
                 let message = || format!("{said}; `max_failed` allows {allowed}");
                 self.failures.push(message);
@@ -126,7 +131,7 @@ impl Findings {
     }
 }
 
-fn measure(values: Values, rule: MetricRule, warnings: &mut Messages) -> Option<Measured> {
+fn measure(values: Values, rule: MetricRule, warn: &mut impl FnMut(String)) -> Option<Measured> {
     let Values {
         label,
         count,
@@ -136,19 +141,19 @@ fn measure(values: Values, rule: MetricRule, warnings: &mut Messages) -> Option<
     } = &values;
     let name = &label.metric;
     if !values.sum.is_finite() {
-        warnings.push(|| format!("left out `{name}`, whose values are too large to add up"));
+        warn(format!(
+            "left out `{name}`, whose values are too large to add up"
+        ));
         return None;
     }
     // Rounding could otherwise put the mean of equal values beside them.
     let mut value = (values.sum / *count as f64).clamp(*least, *most);
     let (small, large) = (least.abs().min(most.abs()), least.abs().max(most.abs()));
     if large > FAR_APART * small || (*least < 0.0 && *most > 0.0) {
-        warnings.push(|| {
-            format!(
-                "`{name}` has {count} values from {least} to {most}, too far apart for one metric; \
+        warn(format!(
+            "`{name}` has {count} values from {least} to {most}, too far apart for one metric; \
                  if they measure different things, give each its own name"
-            )
-        });
+        ));
     }
     let mut samples = samples(&values);
     let mut unit = label.unit.clone();
@@ -162,18 +167,16 @@ fn measure(values: Values, rule: MetricRule, warnings: &mut Messages) -> Option<
                 samples = samples.into_iter().filter_map(convert).collect();
                 unit = Some(wanted);
             }
-            None => warnings.push(|| {
-                format!("`{name}` stays in {given}, which cannot be converted to the {wanted} of `metrics:`")
-            }),
+            None => warn(format!(
+                "`{name}` stays in {given}, which cannot be converted to the {wanted} of `metrics:`"
+            )),
         },
     }
     if rule.better == Some(Better::Lower) && value < 0.0 {
-        warnings.push(|| {
-            format!(
-                "`{name}` is negative and `metrics:` says that lower is better; \
+        warn(format!(
+            "`{name}` is negative and `metrics:` says that lower is better; \
                  if the script negates it, say `better: higher`"
-            )
-        });
+        ));
     }
     let stated = rule.better.or(label.better);
     let metric = Metric {

@@ -14,6 +14,7 @@ pub(super) struct Line<'a> {
 /// LF, CRLF and a lone CR all end a line, so a progress bar that redraws itself is many lines.
 pub(super) struct Lines {
     limit: usize,
+    marker: Option<u8>,
     unfinished: Vec<u8>,
     cut: bool,
     count: usize,
@@ -21,9 +22,11 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub(super) fn new(limit: usize) -> Self {
+    /// Lines that lack `marker` are counted, and may not be visited.
+    pub(super) fn new(limit: usize, marker: Option<u8>) -> Self {
         Self {
             limit,
+            marker,
             unfinished: Vec::new(),
             cut: false,
             count: 0,
@@ -40,7 +43,7 @@ impl Lines {
                 self.emit(&mut visit);
             }
             self.after_cr = bytes[end] == b'\r';
-            bytes = &bytes[end + 1..];
+            bytes = self.skip_unmarked(&bytes[end + 1..]);
         }
         self.keep(bytes);
     }
@@ -49,6 +52,20 @@ impl Lines {
         if !self.unfinished.is_empty() {
             self.emit(&mut visit);
         }
+    }
+
+    /// Counts the leading lines that lack the marker and returns what follows them, which is much
+    /// faster than visiting each. `bytes` starts a line.
+    fn skip_unmarked<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let Some(marker) = self.marker.filter(|_| !self.after_cr) else {
+            return bytes;
+        };
+        // A line over the limit is visited, so that it gets its warning.
+        let ahead = &bytes[..bytes.len().min(self.limit)];
+        let unmarked = memchr::memchr2(marker, b'\r', ahead).unwrap_or(ahead.len());
+        let whole_lines = memchr::memrchr(b'\n', &ahead[..unmarked]).map_or(0, |end| end + 1);
+        self.count += memchr::memchr_iter(b'\n', &ahead[..whole_lines]).count();
+        &bytes[whole_lines..]
     }
 
     fn keep(&mut self, bytes: &[u8]) {

@@ -24,6 +24,7 @@ mod tests;
 pub use self::findings::Findings;
 pub use self::judge::{Expectations, Results};
 pub use self::lines::excerpt;
+pub use self::perf_entries::EntryMetric;
 pub use self::reader::Reader;
 pub use self::table::{Format, UnknownFormat, formats};
 

@@ -35,8 +35,9 @@ impl Reader {
         let format = found.format;
         found.source = source.to_owned();
         found.line = 0;
+        let limit = format.json_marker.map_or(MAX_LINE, |_| MAX_DOCUMENT);
         Self {
-            lines: Lines::new(format.json_marker.map_or(MAX_LINE, |_| MAX_DOCUMENT)),
+            lines: Lines::new(limit, format.line_marker),
             parsing: Parsing {
                 parser: (format.parser)(),
                 json: format.json_marker.map(JsonBlocks::new),

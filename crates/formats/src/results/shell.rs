@@ -5,8 +5,8 @@ use super::{Findings, Format, Parser, excerpt};
 use crate::metric::{number, unit};
 
 pub(super) const FORMATS: &[Format] = &[
-    Format::new::<Shell>("shell"),
-    Format::new::<Shell>("mongoshell"),
+    Format::new::<Shell>("shell").with_line_marker(b'>'),
+    Format::new::<Shell>("mongoshell").with_line_marker(b'>'),
 ];
 
 const FORM: &str = "`>>> name : value threads`";
@@ -16,9 +16,6 @@ struct Shell;
 
 impl Parser for Shell {
     fn line(&mut self, line: &str, found: &mut Findings) {
-        if memchr::memchr(b'>', line.as_bytes()).is_none() {
-            return;
-        }
         let Some((before, after)) = line.split_once(">>>") else {
             return;
         };
@@ -101,6 +98,17 @@ mod tests {
             assert_eq!(brief(&results), [expected], "{line}");
             assert_eq!(results.all_warnings(), [""; 0], "{line}");
         }
+    }
+
+    #[test]
+    fn lines_without_a_result_are_counted_whatever_ends_them() {
+        let results = read(
+            "shell",
+            "a\n\nb\r\nc\nd\re\r\r\nf\n>>> a : nan\ng\n>>> b : 2\nh\n",
+        );
+        assert_eq!(brief(&results), ["b@1=2 higher"]);
+        let warnings = results.all_warnings();
+        assert!(warnings[0].starts_with("output:8: "), "{warnings:?}");
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Parser, dsi, micro, server, shell};
-use crate::did_you_mean;
+use crate::error::did_you_mean;
 use crate::metric::Share;
 
 /// Every format, in the order in which messages list them.
@@ -30,6 +30,8 @@ pub struct Format {
     pub(super) parser: fn() -> Box<dyn Parser>,
     /// Text that every JSON document of this format holds. Without it JSON is not looked for.
     pub(super) json_marker: Option<&'static str>,
+    /// A byte that every line of this format holds. Lines without it may be kept from the parser.
+    pub(super) line_marker: Option<u8>,
     /// The share of operations that may fail, unless the user gives another.
     pub(super) max_failed: Share,
 }
@@ -43,12 +45,18 @@ impl Format {
             name,
             parser: || Box::new(P::default()),
             json_marker: None,
+            line_marker: None,
             max_failed: Share::from_percent(1),
         }
     }
 
     pub(super) const fn with_json(mut self, marker: &'static str) -> Self {
         self.json_marker = Some(marker);
+        self
+    }
+
+    pub(super) const fn with_line_marker(mut self, marker: u8) -> Self {
+        self.line_marker = Some(marker);
         self
     }
 

@@ -62,3 +62,16 @@ fn every_format_objects_to_output_without_results() {
         assert!(objection.is_some(), "{format}");
     }
 }
+
+#[test]
+fn a_warning_about_the_whole_names_the_source_if_there_is_one() {
+    for (source, start) in [("a", "a: `a` has 2 values"), ("", "`a` has 2 values")] {
+        let expected = Expectations {
+            source,
+            ..Expectations::default()
+        };
+        let results =
+            super::testing::read_expecting("shell", ">>> a : 1 1\n>>> a : 9 1\n", expected);
+        assert!(results.warnings[0].starts_with(start), "{results:?}");
+    }
+}

@@ -10,14 +10,15 @@ use serde::de::{
 
 use super::ser::{HANDED_OVER, WHOLE_NODE};
 use super::{Node, Value};
-use crate::{Error, did_you_mean};
+use crate::error::{Error, did_you_mean};
 
 impl Node {
     /// The node as a typed value.
     ///
-    /// A `String` takes any scalar as it was written. A field that is null counts as absent, and null
-    /// for a list or map as an empty one. `flatten` and `untagged` make serde buffer values, which
-    /// loses those rules and the lines: hold a `Node` field instead and look at it afterwards.
+    /// A `String` takes any scalar as it was written. A field that is null counts as absent, and
+    /// null for a list or map as an empty one. `flatten` and `untagged` make serde buffer values,
+    /// which loses those rules and the lines: hold a `Node` field instead and look at it
+    /// afterwards.
     pub fn to<T: DeserializeOwned>(&self) -> Result<T, Error> {
         let reader = Reader {
             node: self,

@@ -14,7 +14,7 @@ mod tests;
 
 use std::path::Path;
 
-pub use crate::Error;
+pub use crate::error::Error;
 use crate::text;
 pub use node::{Map, Node, Value};
 pub use parse::parse;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::scalar;
-use crate::Error;
+use crate::error::Error;
 
 /// The entries of a map, in file order.
 pub type Map = IndexMap<String, Node>;
@@ -107,7 +107,8 @@ impl Node {
         self.raw.as_deref().is_some_and(scalar::is_date)
     }
 
-    /// Whether this node's key is one that YAML 1.1 takes for a number, a boolean or null, like `on`.
+    /// Whether this node's key is one that YAML 1.1 takes for a number, a boolean or null, like
+    /// `on`.
     pub fn key_is_not_text(&self) -> bool {
         self.key_is_not_text
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
 use super::{MAX_BYTES, MAX_DEPTH, MAX_NODES, Map, Node, RepeatedKeys, Value};
-use crate::{Error, text};
+use crate::error::Error;
+use crate::text;
 
 /// Parses one document; `file` is the name that errors give. Empty text is null.
 pub fn parse(source: &str, file: &str, repeated: RepeatedKeys) -> Result<Node, Error> {

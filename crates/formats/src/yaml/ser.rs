@@ -7,7 +7,7 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Map, Node, Value};
-use crate::Error;
+use crate::error::Error;
 
 /// The name by which a `Node` asks our own deserializer for the node itself.
 pub(super) const WHOLE_NODE: &str = "$perflane::yaml::Node";

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::world::{Build, World};
 use super::{BuildReport, BuildStatus, LaneReport, Report, TestRun};
+use crate::ids::Timestamp;
 use crate::overview::percentile;
-use crate::{Admission, Lane, Timestamp};
+use crate::settings::{Admission, Lane};
 
 const HOUR: f64 = 3600.0;
 

@@ -10,8 +10,10 @@ use serde::Serialize;
 
 use super::scenario::{BadScenario, Scenario, bad, worker_name};
 use crate::history::{BLIND_GUESS, mean_known};
-use crate::split::{Room, plan};
-use crate::{Admission, BuildId, Group, Lane, LaneName, Plan, Scheduler};
+use crate::ids::{BuildId, LaneName};
+use crate::scheduler::Scheduler;
+use crate::settings::{Admission, Lane};
+use crate::split::{Group, Plan, Room, plan};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Policy;
-use crate::{BuildId, LaneName, WorkerId};
+use crate::ids::{BuildId, LaneName, WorkerId};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {

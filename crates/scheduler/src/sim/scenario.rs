@@ -8,7 +8,8 @@ use perflane_formats::did_you_mean;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{BadSetting, BuildId, Lane, LaneName, Sizing};
+use crate::ids::{BuildId, LaneName};
+use crate::settings::{BadSetting, Lane, Sizing};
 
 /// Ten years, which keeps every sum of times within range.
 const MOST_SECONDS: f64 = 10.0 * 365.0 * 86_400.0;

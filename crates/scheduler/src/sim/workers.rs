@@ -8,7 +8,8 @@ use super::TestRun;
 use super::meter::seconds;
 use super::scenario::worker_name;
 use super::world::{Happening, JobKey, World, duration};
-use crate::{Event, JobState, LaneName, Timestamp, WorkerId, WorkerState};
+use crate::event::{Event, JobState, WorkerState};
+use crate::ids::{LaneName, Timestamp, WorkerId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {

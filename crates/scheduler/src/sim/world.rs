@@ -10,10 +10,12 @@ use rand::rngs::Xoshiro256PlusPlus;
 use super::meter::{Backlog, Meter};
 use super::workers::Worker;
 use super::{BadScenario, BuildStatus, FaultKind, Policy, Report, Scenario};
-use crate::{
-    Action, BuildId, Durations, Event, Group, JobId, JobState, LaneName, Scheduler, Sizer,
-    Timestamp,
-};
+use crate::event::{Action, Event, JobState};
+use crate::history::Durations;
+use crate::ids::{BuildId, JobId, LaneName, Timestamp};
+use crate::scheduler::Scheduler;
+use crate::sizer::Sizer;
+use crate::split::Group;
 
 /// The dispatcher's tick. While nothing happens the simulator looks ever less often, so it notices
 /// an overrun at most this part of a quiet spell late.

@@ -1,4 +1,4 @@
-//! One SSH connection, which knows when it is lost.
+//! One SSH connection, and the detection of its loss.
 
 use std::collections::HashMap;
 use std::net::{Shutdown, SocketAddr};
@@ -16,9 +16,14 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_util::sync::CancellationToken;
 
 use super::{Login, login};
-use crate::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why the server's key cannot be accepted.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct KeyRefused(String);
 
 pub(super) struct Connection {
     pub(super) handle: Handle<Events>,
@@ -61,16 +66,22 @@ impl Connection {
     /// `label` names the host in errors.
     pub(super) async fn open(label: &str, login: &Login) -> Result<Arc<Self>> {
         let opened =
-            tokio::time::timeout(login.patience, Self::boxed_handshake(label, login)).await;
+            tokio::time::timeout(login.time_limit, Self::boxed_handshake(label, login)).await;
         let connection = opened
-            .unwrap_or_else(|_| Err(format!("no answer in {:.1?}", login.patience).into()))
+            .unwrap_or_else(|_| Err(format!("no answer in {:.1?}", login.time_limit).into()))
             .map(Arc::new)
-            .map_err(|cause| Error::infrastructure(format!("cannot log in to {label}: {cause}")))?;
-        tokio::spawn(keep_alive(Arc::downgrade(&connection), login.patience));
+            .map_err(|cause| {
+                let error = Error::infrastructure(format!("cannot log in to {label}: {cause}"));
+                match cause.is::<KeyRefused>() {
+                    true => error.with_kind(ErrorKind::HostKey),
+                    false => error,
+                }
+            })?;
+        tokio::spawn(keep_alive(Arc::downgrade(&connection), login.time_limit));
         Ok(connection)
     }
 
-    /// Unboxed, the compiler proves russh's vast future `Send` again for every path of calls that
+    /// Unboxed, the compiler proves russh's large future `Send` again for every path of calls that
     /// leads here, which adds over a minute to each build.
     fn boxed_handshake<'a>(label: &'a str, login: &'a Login) -> BoxFuture<'a, Result<Self, Cause>> {
         Box::pin(Self::handshake(label, login))
@@ -133,9 +144,12 @@ impl Connection {
     }
 }
 
-fn config(login: &Login) -> Result<client::Config, String> {
+fn config(login: &Login) -> Result<client::Config, KeyRefused> {
     // A server has keys of several kinds; ask first for a kind that we can check.
-    let known = login.trust.known(&login.address, login.port)?;
+    let known = login
+        .trust
+        .known(&login.address, login.port)
+        .map_err(KeyRefused)?;
     let is_known = |kind: &Algorithm| {
         let mut kinds = known.iter().map(|key| key.algorithm());
         kinds.any(|known| known == *kind || (known.is_rsa() && kind.clone().is_rsa()))
@@ -150,21 +164,21 @@ fn config(login: &Login) -> Result<client::Config, String> {
     })
 }
 
-async fn keep_alive(connection: Weak<Connection>, patience: Duration) {
+async fn keep_alive(connection: Weak<Connection>, time_limit: Duration) {
     loop {
-        tokio::time::sleep(patience / 4).await;
+        tokio::time::sleep(time_limit / 4).await;
         let Some(connection) = connection
             .upgrade()
             .filter(|open| !open.shared.lost.is_cancelled())
         else {
             return;
         };
-        match tokio::time::timeout(patience, connection.handle.send_ping()).await {
+        match tokio::time::timeout(time_limit, connection.handle.send_ping()).await {
             Ok(Ok(())) => {}
             Ok(Err(cause)) => connection.shared.lose(cause),
             Err(_) => connection
                 .shared
-                .lose(format!("no answer in {patience:.1?}")),
+                .lose(format!("no answer in {time_limit:.1?}")),
         }
     }
 }
@@ -180,7 +194,10 @@ impl client::Handler for Events {
             return Ok(false);
         };
         let login = &self.0.login;
-        login.trust.check(&login.address, login.port, key)?;
+        login
+            .trust
+            .check(&login.address, login.port, key)
+            .map_err(KeyRefused)?;
         Ok(true)
     }
 

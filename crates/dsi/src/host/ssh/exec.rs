@@ -1,7 +1,7 @@
 //! Runs one command on a host and streams its output.
 //!
 //! sshd ends nothing when a client goes away, so a command is marked as it is on this machine (see
-//! [`crate::process`]), and a second command ends all that carries the mark.
+//! [`crate::host::process`]), and a second command ends all that carries the mark.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::connection::Connection;
 use super::frame::Frame;
 use super::link::{Link, granted};
-use crate::error::{Error, OrBlame, Result};
-use crate::host::{Command, Ending, Output, Tail, Watchdog, quote};
-use crate::process::FamilyId;
+use crate::base::error::{Error, OrBlame, Result};
+use crate::host::process::FamilyId;
+use crate::host::{Command, END_MARKED, Ending, Output, Tail, Watchdog, quote};
 
 /// All that the login shell sees, whichever shell it is. The script follows on standard input,
 /// which keeps the values of variables out of the host's list of processes.
@@ -44,7 +44,7 @@ pub(super) async fn run(
     let frame = Frame::new();
     let script = launcher(&frame, mark, command)?;
     let mut watchdog = Watchdog::start(command, cancel);
-    let mut stray = Stray(Some((link.clone(), mark)));
+    let mut end_on_drop = EndOnDrop(Some((link.clone(), mark)));
     let mut session = tokio::select! {
         biased;
         () = cancel.cancelled() => return Ok(Ending::Cancelled),
@@ -53,17 +53,17 @@ pub(super) async fn run(
     let ending = loop {
         tokio::select! {
             biased;
-            ending = watchdog.barks() => break ending,
+            ending = watchdog.expired() => break ending,
             status = session.step(output) => match status? {
                 Some(status) => break Ending::Exited(status),
-                None => watchdog.heard(),
+                None => watchdog.note_output(),
             },
         }
     };
     if !matches!(ending, Ending::Exited(_)) {
         session.end(link, mark, output).await?;
     }
-    stray.0 = None;
+    end_on_drop.0 = None;
     Ok(ending)
 }
 
@@ -77,12 +77,12 @@ async fn end_marked(link: &Link, pattern: &str, grace: Duration) -> Result<()> {
         "set -- {} {}\n{}",
         quote(pattern),
         grace.as_millis() / 50,
-        include_str!("end.sh")
+        END_MARKED
     );
     let mut said = Tail::new(4096);
     let work = async { Session::plain(link, &script).await?.finish(&mut said).await };
     let doing = format!("cannot end processes on {link}");
-    let limit = link.login.patience + Duration::from_secs(60);
+    let limit = link.login.time_limit + Duration::from_secs(60);
     match timeout(limit, work).await.or_infrastructure(&doing)?? {
         0 => Ok(()),
         _ => Err(said.last_lines(5)).or_infrastructure(doing),
@@ -120,10 +120,11 @@ fn word(text: &str) -> Result<String> {
     Ok(quote(text))
 }
 
-/// Ends a command whose future was dropped or whose connection was lost, if the host can be reached.
-struct Stray(Option<(Arc<Link>, u64)>);
+/// Ends a command whose future was dropped or whose connection was lost, if the host can be
+/// reached.
+struct EndOnDrop(Option<(Arc<Link>, u64)>);
 
-impl Drop for Stray {
+impl Drop for EndOnDrop {
     fn drop(&mut self) {
         if let (Some((link, mark)), Ok(runtime)) =
             (self.0.take(), tokio::runtime::Handle::try_current())
@@ -254,7 +255,7 @@ impl Session {
             Ok::<_, Error>(())
         };
         let doing = format!("cannot start bash on {link}");
-        timeout(link.login.patience, opened)
+        timeout(link.login.time_limit, opened)
             .await
             .or_infrastructure(doing)??;
 

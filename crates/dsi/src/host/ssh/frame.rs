@@ -1,6 +1,6 @@
 //! Finds a command's own output in all that a session prints.
 //!
-//! Before it comes whatever the login shell has to say. After it, a process left in the background
+//! The login shell may print before it. After it, a process left in the background
 //! may keep the session open for ever, and sshd reports the exit before the last of the output.
 //! So the output is framed: `TAG output TAG status`, with a status of three digits.
 

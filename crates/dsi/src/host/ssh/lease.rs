@@ -1,4 +1,4 @@
-//! Keeps two clusters off one machine, and clears away a cluster whose owner has died.
+//! Keeps two clusters off one machine, and ends the processes of a cluster whose owner has died.
 //!
 //! The lock is held by a process on the host that ends with our connection or our heartbeat, so it
 //! needs no store and works between workers and people alike.
@@ -9,9 +9,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::exec::{self, Session};
 use super::link::Link;
-use crate::error::{Error, OrBlame, Result};
+use crate::base::error::{Error, OrBlame, Result};
+use crate::host::process::FamilyId;
 use crate::host::quote;
-use crate::process::FamilyId;
 
 /// The right to use a machine, until this is dropped.
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub(super) struct Lease(AbortOnDropHandle<Result<()>>);
 
 impl Lease {
     pub(super) async fn take(link: &Link, ours: FamilyId) -> Result<Result<Self, String>> {
-        let patience = link.login.patience;
+        let time_limit = link.login.time_limit;
         let machine = nix::unistd::gethostname().unwrap_or_default();
         let us = format!(
             "process {} on {}, for cluster {ours}",
@@ -30,7 +30,7 @@ impl Lease {
         let script = format!(
             "set -- {ours} {} {}\n{}",
             quote(&owner),
-            2 * patience.as_secs().max(1),
+            2 * time_limit.as_secs().max(1),
             include_str!("lease.sh")
         );
         let mut session = Session::plain(link, &script).await?;
@@ -40,7 +40,7 @@ impl Lease {
             )))
         };
 
-        let answer = line(&mut session, patience).await?;
+        let answer = line(&mut session, time_limit).await?;
         let before = match answer.split_once(' ') {
             Some(("busy", holder)) if holder.starts_with(&us) && holder != owner => {
                 return Err(Error::input(format!(
@@ -58,11 +58,11 @@ impl Lease {
             exec::end_family(link, before).await?;
         }
         session.send("\n").await?;
-        match line(&mut session, patience).await? {
+        match line(&mut session, time_limit).await? {
             answer if answer == "recorded" => {}
             answer => return failed(answer),
         }
-        let heartbeat = tokio::spawn(beat(session, patience / 4));
+        let heartbeat = tokio::spawn(beat(session, time_limit / 4));
         Ok(Ok(Self(AbortOnDropHandle::new(heartbeat))))
     }
 
@@ -71,13 +71,13 @@ impl Lease {
     }
 }
 
-async fn line(session: &mut Session, patience: Duration) -> Result<String> {
+async fn line(session: &mut Session, time_limit: Duration) -> Result<String> {
     let mut said = Vec::new();
     let read = async {
         while !said.ends_with(b"\n") && session.step(&mut said).await?.is_none() {}
         Ok::<_, Error>(())
     };
-    let read = tokio::time::timeout(patience, read).await;
+    let read = tokio::time::timeout(time_limit, read).await;
     read.or_infrastructure("a host did not answer a request for its lock")??;
     Ok(String::from_utf8_lossy(&said)
         .trim_end_matches('\n')

@@ -1,4 +1,4 @@
-//! The way to one machine: a single connection, replaced when it is lost.
+//! The connection to one machine, which is replaced when it is lost.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Login;
 use super::connection::Connection;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// The steps that follow a failure would otherwise each wait for the dead host in turn.
 const REMEMBER_FAILURE: Duration = Duration::from_secs(2);

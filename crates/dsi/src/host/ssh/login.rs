@@ -1,4 +1,4 @@
-//! Proving who we are: with key files, then with the keys of an ssh-agent.
+//! Authentication: with key files, then with the keys of an ssh-agent.
 
 use std::path::Path;
 use std::sync::Arc;

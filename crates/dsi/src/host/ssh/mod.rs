@@ -25,8 +25,8 @@ use self::link::Link;
 use self::sftp::Sftp;
 pub(crate) use self::trust::Trust;
 use super::{Command, Ending, Host, Output, Tunnel};
-use crate::error::{Error, Result};
-use crate::process::{Family, FamilyId};
+use crate::base::error::{Error, Result};
+use crate::host::process::{Family, FamilyId};
 
 /// Where and how to log in.
 #[derive(Clone, Debug)]
@@ -40,8 +40,8 @@ pub(crate) struct Login {
     pub(crate) agent: Option<PathBuf>,
     pub(crate) forward_agent: bool,
     pub(crate) trust: Trust,
-    /// How long the server may take to let us in, or to answer a keep-alive.
-    pub(crate) patience: Duration,
+    /// How long the server may take to accept the login, or to answer a keep-alive.
+    pub(crate) time_limit: Duration,
 }
 
 /// Fails on a host where the processes of a command could not be found again.
@@ -66,7 +66,7 @@ impl SshHost {
         cluster: FamilyId,
         may_tune: bool,
     ) -> Result<Self> {
-        let probe = Command::new(PROBE).timeout(login.patience);
+        let probe = Command::new(PROBE).timeout(login.time_limit);
         let mut host = Self {
             name: name.to_owned(),
             home: String::new(),

@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 use super::connection::Connection;
 use super::link::{Link, granted};
-use crate::error::OrBlame;
+use crate::base::error::OrBlame;
 use crate::host::files::make_room;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -22,7 +22,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 /// A small file costs several round trips, so many are under way at once.
 const FILES_AT_ONCE: usize = 16;
 const BUFFER_BYTES: usize = 256 << 10;
-/// Only for a disk that hangs: a lost connection is noticed sooner.
+/// This limit is for a disk that hangs. A lost connection is noticed sooner.
 const REQUEST_TIMEOUT_S: u64 = 300;
 
 pub(super) struct Sftp {
@@ -31,7 +31,7 @@ pub(super) struct Sftp {
 }
 
 impl Sftp {
-    pub(super) async fn open(link: &Link) -> crate::Result<Self> {
+    pub(super) async fn open(link: &Link) -> crate::base::error::Result<Self> {
         let (connection, mut channel) = link.session().await?;
         let start = async {
             channel.request_subsystem(true, "sftp").await?;
@@ -56,7 +56,7 @@ impl Sftp {
         &self,
         doing: String,
         work: impl Future<Output = Result<T>>,
-    ) -> crate::Result<T> {
+    ) -> crate::base::error::Result<T> {
         self.connection.guard(work).await?.or_infrastructure(doing)
     }
 
@@ -146,7 +146,7 @@ impl Sftp {
         let mut local = tokio::fs::File::create(&target).await?;
         let mode = metadata.permissions.unwrap_or(0o644) & 0o777;
         local.set_permissions(Permissions::from_mode(mode)).await?;
-        // A log may grow faster than it is read, and the files of /proc claim to be empty.
+        // A log may grow faster than it is read, and the files of /proc report a size of 0.
         let size = metadata.size.filter(|size| *size > 0).unwrap_or(u64::MAX);
         let mut remote = BufReader::with_capacity(BUFFER_BYTES, remote.take(size));
         tokio::io::copy_buf(&mut remote, &mut local).await?;
@@ -171,7 +171,7 @@ impl Sftp {
             .session
             .open_with_flags_and_attributes(target, flags, attributes())
             .await?;
-        // The server's umask had its say in the first mode.
+        // The server's umask was applied to the mode at creation.
         remote.set_metadata(attributes()).await?;
         tokio::io::copy_buf(
             &mut BufReader::with_capacity(BUFFER_BYTES, contents),

@@ -11,7 +11,7 @@ use russh::keys::PublicKey;
 pub(in crate::host) use self::sshd::Sshd;
 use self::sshd::generate_key;
 use super::*;
-use crate::Blame;
+use crate::base::error::Blame;
 use crate::host::contract::{daemon, is_alive, run, until};
 
 pub(in crate::host) fn login(sshd: &Sshd) -> Login {
@@ -23,12 +23,12 @@ pub(in crate::host) fn login(sshd: &Sshd) -> Login {
         agent: None,
         forward_agent: false,
         trust: known_hosts(sshd.file("known_hosts"), false),
-        patience: Duration::from_secs(60),
+        time_limit: Duration::from_secs(60),
     }
 }
 
 pub(in crate::host) async fn connect(login: Login) -> Result<SshHost> {
-    SshHost::connect("mongod.0", login, FamilyId::random(), false).await
+    SshHost::connect("server.0", login, FamilyId::random(), false).await
 }
 
 fn known_hosts(file: PathBuf, accept_new: bool) -> Trust {
@@ -198,7 +198,7 @@ async fn a_dropped_connection_fails_the_command_which_is_then_ended_over_a_new_o
     assert!(
         error
             .to_string()
-            .starts_with("lost the connection to mongod.0"),
+            .starts_with("lost the connection to server.0"),
         "{error}"
     );
     until(|| !is_alive(&host, "id")).await;
@@ -207,9 +207,9 @@ async fn a_dropped_connection_fails_the_command_which_is_then_ended_over_a_new_o
 #[tokio::test]
 async fn a_frozen_server_fails_commands_transfers_and_logins() {
     let Some(sshd) = Sshd::start(1) else { return };
-    let patience = Duration::from_secs(8);
+    let time_limit = Duration::from_secs(8);
     let host = connect(Login {
-        patience,
+        time_limit,
         ..login(&sshd)
     })
     .await
@@ -227,7 +227,7 @@ async fn a_frozen_server_fails_commands_transfers_and_logins() {
         refusal(Login {
             address,
             port,
-            patience,
+            time_limit,
             ..login(&sshd)
         }),
         async {

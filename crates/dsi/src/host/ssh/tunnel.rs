@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::link::Link;
-use crate::error::{Error, OrBlame, Result};
+use crate::base::error::{Error, OrBlame, Result};
 use crate::host::Tunnel;
 
 pub(super) async fn forward(link: Arc<Link>, address: &str, port: u16) -> Result<Tunnel> {
@@ -69,7 +69,7 @@ pub(super) async fn reverse(
 ) -> Result<Tunnel> {
     let connection = link.connection().await?;
     // The tunnel of the test before may still be closing.
-    let deadline = Instant::now() + link.login.patience;
+    let deadline = Instant::now() + link.login.time_limit;
     let port = loop {
         match connection
             .guard(connection.handle.tcpip_forward(address, port.into()))

@@ -8,8 +8,8 @@ use perflane_formats::yaml::{self, Node, RepeatedKeys};
 use russh::keys::PublicKey;
 use serde::Deserialize;
 
+use crate::base::error::Result;
 use crate::config::Config;
-use crate::error::Result;
 use crate::host::ssh::{Login, Trust};
 
 pub(super) const MODULE: &str = "infrastructure_provisioning";
@@ -75,7 +75,7 @@ impl Listing {
         }
         Ok(Self {
             groups: groups(&file.hosts)?,
-            // Whoever owns the machines decides this, never the task.
+            // Only the hosts file can allow tuning, because the machines are not the task's.
             tune: file.tune,
             ssh: ssh.to()?,
             base: path.parent().unwrap_or(path).to_owned(),
@@ -128,7 +128,7 @@ impl Listing {
                 .map(PathBuf::from),
             forward_agent: self.ssh.forward_agent,
             trust,
-            patience: Duration::from_millis(self.ssh.timeout_ms.get().into()),
+            time_limit: Duration::from_millis(self.ssh.timeout_ms.get().into()),
         })
     }
 

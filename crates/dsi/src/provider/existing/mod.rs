@@ -12,13 +12,14 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 
 use self::listing::{Listing, MODULE};
-use super::{Address, Inventory, KINDS, Kind, Provider, Site};
+use super::{Address, Inventory, Kind, Provider, Site, instance_kinds};
+use crate::base::error::{Blame, Error, OrBlame, Result};
 use crate::config::Config;
-use crate::context::{Context, absolute};
-use crate::error::{Blame, Error, OrBlame, Result};
+use crate::config::instances::{CLIENTS, SERVERS};
 use crate::host::Host;
 use crate::host::ssh::SshHost;
-use crate::system_setup::HostNames;
+use crate::provider::context::{Context, absolute};
+use crate::provider::host_names::HostNames;
 
 const RETRY_BUSY: Duration = Duration::from_millis(500);
 
@@ -59,13 +60,13 @@ impl Provider for Static {
         for (group, entries) in listing.groups {
             let addresses = entries.into_iter().enumerate().map(|(index, entry)| {
                 let private_ip = entry.private_ip.unwrap_or_else(|| entry.public_ip.clone());
-                let learnt = names
+                let assigned = names
                     .as_ref()
                     .and_then(|names| names.full(&group, index, &private_ip));
                 Address {
                     private_hostname: entry
                         .private_hostname
-                        .or(learnt)
+                        .or(assigned)
                         .or(Some(private_ip.clone())),
                     private_ip,
                     public_ip: entry.public_ip,
@@ -93,21 +94,28 @@ impl Provider for Static {
     }
 }
 
-/// Gives a task that was written for EC2 as many of the worker's hosts as it would have launched.
+/// Gives a task that counts its hosts in `tfvars` as many of the worker's as it would have made.
 fn fit(listing: &mut Listing, config: &Config, file: &Path) -> Result<()> {
-    if config.read::<Kind>(&format!("{MODULE}.provider"))? != Kind::Ec2 {
+    if config.read::<Kind>(&format!("{MODULE}.provider"))? == Kind::Static {
         return Ok(());
     }
     let mut wanted = BTreeMap::<_, usize>::new();
-    for (kind, group) in KINDS {
+    for (kind, group) in instance_kinds(config)? {
         let count: Option<u32> =
             config.read_opt(&format!("{MODULE}.tfvars.{kind}_instance_count"))?;
-        *wanted.entry(group).or_default() += count.unwrap_or(0) as usize;
+        *wanted.entry(group.to_owned()).or_default() += count.unwrap_or(0) as usize;
+    }
+    if let Some(&count) = wanted.get(SERVERS)
+        && !listing.groups.contains_key(SERVERS)
+    {
+        wanted.remove(SERVERS);
+        want_any_servers(&mut wanted, count, listing);
     }
     for (group, count) in wanted {
+        let group = group.as_str();
         let mut entries = listing.groups.remove(group).unwrap_or_default();
         if entries.len() < count {
-            // Another worker may have enough.
+            // This counts as infrastructure, so that a worker with more hosts tries the task.
             return Err(Error::infrastructure(format!(
                 "the task needs {count} of `{group}`, and {} lists {}",
                 file.display(),
@@ -122,6 +130,17 @@ fn fit(listing: &mut Listing, config: &Config, file: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Takes `count` servers from whichever groups the listing has. Those that it lacks stay wanted.
+fn want_any_servers(wanted: &mut BTreeMap<String, usize>, mut count: usize, listing: &Listing) {
+    for (group, entries) in listing.groups.iter().filter(|(name, _)| *name != CLIENTS) {
+        let taken = wanted.entry(group.clone()).or_default();
+        let more = count.min(entries.len().saturating_sub(*taken));
+        *taken += more;
+        count -= more;
+    }
+    wanted.insert(SERVERS.to_owned(), count);
+}
+
 async fn connect(site: &Site<'_>, inventory: &Inventory) -> Result<Vec<Arc<dyn Host>>> {
     // There are no details if the addresses were written by hand and provisioning was skipped.
     let details: Option<Details> = serde_json::from_value(inventory.details.clone())
@@ -132,16 +151,16 @@ async fn connect(site: &Site<'_>, inventory: &Inventory) -> Result<Vec<Arc<dyn H
     let hosts_file = site.context.hosts_file.clone().or(recorded);
     let listing = Listing::read(site.config, hosts_file.as_deref())?;
 
-    let mut machines = BTreeMap::new();
+    let mut hosts = BTreeMap::new();
     for (group, addresses) in &inventory.groups {
         for (index, address) in addresses.iter().enumerate() {
             let login = listing.login(group, index, &address.public_ip)?;
             let key = (login.address.clone(), login.port, login.user.clone());
-            let (_, names) = machines.entry(key).or_insert((login, Vec::new()));
+            let (_, names) = hosts.entry(key).or_insert((login, Vec::new()));
             names.push(format!("{group}.{index}"));
         }
     }
-    let logins = machines.into_values().map(|(login, names)| async {
+    let logins = hosts.into_values().map(|(login, names)| async {
         let host = SshHost::connect(&names[0], login, inventory.cluster, listing.tune).await?;
         Ok::<_, Error>((host, names))
     });

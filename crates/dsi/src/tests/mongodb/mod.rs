@@ -1,0 +1,4 @@
+mod atlas;
+mod checks;
+mod dsi_cases;
+mod real_server;

@@ -1,0 +1,331 @@
+//! Storing builds, finding them and reading their parts.
+
+use perflane_scheduler::{BuildId, JobId};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::base::{Error, Seen, decode, encode};
+use crate::files::lanes::LanesInForce;
+use crate::files::notify::Target;
+use crate::ops::{Fleet, Update};
+use crate::ports::store::Page;
+use crate::records::keys::{self, CHUNK, Part};
+use crate::records::{
+    Build, BuildDetail, Detailed, DetailedEntry, Holder, Inputs, Job, JournalEntry, PlannedUnit,
+    Progress, Tally, TestDetail, Unit,
+};
+
+/// A build with all its parts, ready to be stored.
+pub struct NewBuild {
+    pub build: Build,
+    pub inputs: Inputs,
+    /// For each task, its pinned library files, in a form that the stages define.
+    pub pinned: Vec<Option<serde_json::Value>>,
+    pub units: Vec<Unit>,
+    pub callbacks: Vec<Target>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Accepted {
+    New,
+    /// This build was already stored under the same idempotency key.
+    Before(BuildId),
+    /// Nothing was stored: the build must be checked against the new lanes.
+    LanesChanged,
+}
+
+pub struct BuildPage {
+    pub builds: Vec<Seen<Build>>,
+    /// The cursor of the next page.
+    pub next: Option<String>,
+}
+
+/// A position in the plan, and the progress that a worker last reported for it.
+type Report = (u32, Progress);
+
+/// A unit that a worker holds.
+pub struct Running {
+    pub planned: PlannedUnit,
+    pub holder: Holder,
+    pub attempts: u32,
+    pub progress: Progress,
+}
+
+impl Fleet {
+    /// Stores a build in one write, provided that `lanes` still lists its lane.
+    pub async fn accept(
+        &self,
+        new: &NewBuild,
+        lanes: &Seen<LanesInForce>,
+        idempotency_key: Option<&str>,
+    ) -> Result<Accepted, Error> {
+        self.accept_detailed(new, &BuildDetail::default(), lanes, idempotency_key)
+            .await
+    }
+
+    /// Like [`Fleet::accept`], with the build's base, its needs and the way its results are read.
+    pub async fn accept_detailed(
+        &self,
+        new: &NewBuild,
+        detail: &BuildDetail,
+        lanes: &Seen<LanesInForce>,
+        idempotency_key: Option<&str>,
+    ) -> Result<Accepted, Error> {
+        if !detail.all_needs().is_empty() {
+            self.raise_format().await?;
+        }
+        let id = &new.build.id;
+        let mut update = Update::default();
+        update.uses_raised_format = !detail.base.is_empty();
+        update.put_build(None, new.build.clone());
+        let write = &mut update.write;
+        write.guard(keys::LANES, Some(lanes.text()));
+        let inputs = Detailed::new(&new.inputs, detail.clone());
+        write.put(keys::part(id, Part::Inputs), encode(&inputs));
+        for (task, pinned) in (0..).zip(&new.pinned) {
+            if let Some(pinned) = pinned {
+                write.put(keys::part(id, Part::Pinned(task)), encode(pinned));
+            }
+        }
+        for (chunk, units) in (0..).zip(new.units.chunks(CHUNK as usize)) {
+            write.put(keys::part(id, Part::Units(chunk)), encode(units));
+        }
+        if !new.callbacks.is_empty() {
+            write.put(keys::part(id, Part::Callbacks), encode(&new.callbacks));
+        }
+        if let Some(key) = idempotency_key.map(keys::submission) {
+            write.guard(&key, None).put(&key, &id.0);
+            write.put(keys::part(id, Part::Submission), key);
+        }
+        if self.commit(update).await? {
+            return Ok(Accepted::New);
+        }
+        let before = match idempotency_key {
+            Some(key) => self.submitted(key).await?,
+            None => None,
+        };
+        Ok(before.map_or(Accepted::LanesChanged, Accepted::Before))
+    }
+
+    /// The build that was stored under an idempotency key.
+    pub async fn submitted(&self, idempotency_key: &str) -> Result<Option<BuildId>, Error> {
+        let id = self.text(&keys::submission(idempotency_key)).await?;
+        Ok(id.map(BuildId))
+    }
+
+    /// Marks a build as cancelled, unless it has ended. Workers then stop its units, and the leader
+    /// removes its jobs.
+    pub async fn cancel(&self, id: &BuildId, reason: &str) -> Result<Option<Seen<Build>>, Error> {
+        loop {
+            let old = self.build(id).await?;
+            let open = |build: &&Seen<Build>| build.ended.is_none() && build.cancelled.is_none();
+            let Some(build) = old.as_ref().filter(open) else {
+                return Ok(old);
+            };
+            let mut new = Build::clone(build);
+            new.cancelled = Some(reason.to_owned());
+            let mut update = Update::default();
+            let new = update.put_build(Some(build), new);
+            update.alert_workers();
+            if self.commit(update).await? {
+                return Ok(Some(new));
+            }
+        }
+    }
+
+    pub async fn build(&self, id: &BuildId) -> Result<Option<Seen<Build>>, Error> {
+        self.get(&keys::build(id)).await
+    }
+
+    /// Newest first. `beyond` is the `next` of the page before.
+    pub async fn builds(&self, beyond: Option<&str>, limit: usize) -> Result<BuildPage, Error> {
+        let page = Page {
+            beyond,
+            limit: limit + 1,
+            descending: true,
+        };
+        let mut members = self.store().members(keys::BUILDS, page).await?;
+        let more = members.len() > limit;
+        members.truncate(limit);
+        Ok(BuildPage {
+            builds: self.indexed_builds(&members).await?,
+            next: members.pop().filter(|_| more),
+        })
+    }
+
+    /// Oldest first.
+    pub async fn open_builds(&self) -> Result<Vec<Seen<Build>>, Error> {
+        let members = self.store().members(keys::OPEN_BUILDS, Page::ALL).await?;
+        self.indexed_builds(&members).await
+    }
+
+    pub(crate) async fn indexed_builds(
+        &self,
+        members: &[String],
+    ) -> Result<Vec<Seen<Build>>, Error> {
+        let ids = members.iter().filter_map(|member| member.split_once('-'));
+        let keys: Vec<_> = ids
+            .map(|(_, id)| keys::build(&BuildId(id.into())))
+            .collect();
+        Ok(self.get_all(&keys).await?.into_iter().flatten().collect())
+    }
+
+    pub async fn inputs(&self, id: &BuildId) -> Result<Inputs, Error> {
+        self.require(keys::part(id, Part::Inputs)).await
+    }
+
+    pub async fn detailed_inputs(
+        &self,
+        id: &BuildId,
+    ) -> Result<Detailed<Inputs, BuildDetail>, Error> {
+        self.require(keys::part(id, Part::Inputs)).await
+    }
+
+    pub async fn pinned<T: DeserializeOwned>(&self, id: &BuildId, task: u32) -> Result<T, Error> {
+        self.require(keys::part(id, Part::Pinned(task))).await
+    }
+
+    pub async fn units(&self, build: &Build) -> Result<Vec<Unit>, Error> {
+        let key = |chunk| keys::part(&build.id, Part::Units(chunk));
+        let keys: Vec<_> = (0..build.units.div_ceil(CHUNK)).map(key).collect();
+        let mut units = Vec::with_capacity(build.units as usize);
+        for (text, key) in self.store().read(&keys).await?.into_iter().zip(keys) {
+            match text {
+                Some(text) => units.extend(decode::<Vec<Unit>>(&key, &text)?),
+                None => return Err(Error::Missing { key }),
+            }
+        }
+        Ok(units)
+    }
+
+    /// The units of the plan at `position` and at some of those that follow; never none.
+    pub async fn plan_from(&self, id: &BuildId, position: u32) -> Result<Vec<PlannedUnit>, Error> {
+        let key = keys::part(id, Part::Plan(position / CHUNK));
+        let units: Vec<PlannedUnit> = self.require(key.clone()).await?;
+        let units: Vec<_> = units
+            .into_iter()
+            .skip((position % CHUNK) as usize)
+            .collect();
+        if units.is_empty() {
+            return Err(Error::Missing { key });
+        }
+        Ok(units)
+    }
+
+    /// The jobs of a build that are not yet done.
+    pub async fn jobs(&self, id: &BuildId) -> Result<Vec<Seen<Job>>, Error> {
+        let index = keys::part(id, Part::Jobs);
+        let starts = self.store().members(&index, Page::ALL).await?;
+        let key = |start| {
+            let build = id.clone();
+            keys::job(&JobId { build, start })
+        };
+        let keys: Vec<_> = starts.iter().flat_map(|s| s.parse()).map(key).collect();
+        Ok(self.get_all(&keys).await?.into_iter().flatten().collect())
+    }
+
+    pub async fn job(&self, id: &JobId) -> Result<Option<Seen<Job>>, Error> {
+        self.get(&keys::job(id)).await
+    }
+
+    /// The units of a build that workers hold at this moment.
+    pub async fn running(&self, id: &BuildId) -> Result<Vec<Running>, Error> {
+        let mut jobs = self.jobs(id).await?;
+        jobs.retain(|job| job.has_units() && job.holder().is_some());
+        jobs.sort_by_key(|job| job.next);
+        let keys: Vec<_> = jobs.iter().map(|job| keys::progress(&job.id)).collect();
+        let reports = self.get_all::<Report>(&keys).await?;
+        let mut chunks: Vec<_> = jobs.iter().map(|job| job.next / CHUNK).collect();
+        chunks.dedup();
+        let keys: Vec<_> = chunks
+            .iter()
+            .map(|&c| keys::part(id, Part::Plan(c)))
+            .collect();
+        let plan = self.get_all::<Vec<PlannedUnit>>(&keys).await?;
+        // The plan may be missing: it is deleted if the build ends between these reads.
+        let running = |(job, report): (&Seen<Job>, Option<Seen<Report>>)| {
+            let chunk = plan[chunks.binary_search(&(job.next / CHUNK)).ok()?].as_ref()?;
+            let report = report.map(Seen::into_record).filter(|r| r.0 == job.next);
+            Some(Running {
+                planned: chunk.get((job.next % CHUNK) as usize)?.clone(),
+                holder: job.holder()?.clone(),
+                attempts: job.attempts,
+                progress: report.map(|(_, progress)| progress).unwrap_or_default(),
+            })
+        };
+        Ok(jobs.iter().zip(reports).filter_map(running).collect())
+    }
+
+    /// Up to `limit` entries of a build's journal that follow entry `after`, with their numbers.
+    pub async fn journal(
+        &self,
+        id: &BuildId,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, JournalEntry)>, Error> {
+        let key = keys::part(id, Part::Journal);
+        let entries = self.store().entries(&key, after, limit).await?;
+        let decoded = entries
+            .iter()
+            .map(|e| Ok((e.number, decode(&key, &e.value)?)));
+        decoded.collect()
+    }
+
+    /// Like [`Fleet::journal`], with the details of results.
+    pub async fn detailed_journal(
+        &self,
+        id: &BuildId,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, DetailedEntry)>, Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Entry {
+            result: OfResult,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct OfResult {
+            detail: Vec<TestDetail>,
+        }
+        let key = keys::part(id, Part::Journal);
+        let entries = self.store().entries(&key, after, limit).await?;
+        let decoded = entries.iter().map(|e| {
+            let Entry { result } = decode(&key, &e.value)?;
+            Ok((
+                e.number,
+                Detailed::new(decode(&key, &e.value)?, result.detail),
+            ))
+        });
+        decoded.collect()
+    }
+
+    pub async fn whole_journal(&self, id: &BuildId) -> Result<Vec<JournalEntry>, Error> {
+        let journal = self.whole_detailed_journal(id).await?;
+        Ok(journal.into_iter().map(|entry| entry.record).collect())
+    }
+
+    pub async fn whole_detailed_journal(&self, id: &BuildId) -> Result<Vec<DetailedEntry>, Error> {
+        const AT_ONCE: usize = 2_000;
+        let mut journal = Vec::new();
+        loop {
+            let page = self
+                .detailed_journal(id, journal.len() as u64, AT_ONCE)
+                .await?;
+            let last = page.len() < AT_ONCE;
+            journal.extend(page.into_iter().map(|(_, entry)| entry));
+            if last {
+                return Ok(journal);
+            }
+        }
+    }
+
+    /// The tally of each of `builds`. It lags a moment behind the journal until a build ends.
+    pub async fn tallies(&self, builds: &[&BuildId]) -> Result<Vec<Tally>, Error> {
+        let keys: Vec<_> = builds.iter().map(|b| keys::part(b, Part::Tally)).collect();
+        let tallies = self.get_all(&keys).await?.into_iter();
+        let or_empty =
+            |tally: Option<Seen<Tally>>| tally.map(Seen::into_record).unwrap_or_default();
+        Ok(tallies.map(or_empty).collect())
+    }
+}

@@ -1,0 +1,249 @@
+//! A worker's claim on one job, and every write that it makes under that claim.
+//!
+//! Each write is guarded by the job's record. When one is refused or its reply is lost, the record
+//! is read again. It shows whether the write was applied, must be repeated, or is no longer
+//! allowed. So these calls retry through an outage, and a unit gets exactly one result.
+
+use std::time::Duration;
+
+use perflane_scheduler::Timestamp;
+
+use crate::base::{Backoff, Error, Seen, Token, encode, now, retry_store};
+use crate::ops::{Fleet, Presence, StoreEvent, Update};
+use crate::ports::queue::Ticket;
+use crate::ports::store::Write;
+use crate::records::{
+    Activity, Archive, Holder, Job, JobState, JournalEntry, Progress, Setback, TestDetail,
+    UnitResult, keys,
+};
+
+pub struct Claim {
+    fleet: Fleet,
+    job: Seen<Job>,
+    token: Token,
+    /// False once the job is done, handed back or revoked.
+    held: bool,
+}
+
+impl Presence {
+    /// Claims the ticket's job and its first unit. None if the job no longer has the ticket's
+    /// release.
+    pub async fn claim(&self, ticket: &Ticket) -> Result<Option<Claim>, Error> {
+        let token = Token::random();
+        let job = retry_store(|| self.try_claim(ticket, &token)).await?;
+        Ok(job.map(|job| Claim {
+            fleet: self.fleet.clone(),
+            job,
+            token,
+            held: true,
+        }))
+    }
+
+    async fn try_claim(&self, ticket: &Ticket, token: &Token) -> Result<Option<Seen<Job>>, Error> {
+        let mut record = self.record.lock().await;
+        let mut busy = record.clone();
+        busy.activity = Activity::Busy(ticket.job.clone());
+        while let Some(job) = self.fleet.job(&ticket.job).await? {
+            match &job.state {
+                JobState::Claimed(holder) if holder.token == *token => {
+                    *record = busy;
+                    return Ok(Some(job));
+                }
+                JobState::Released(release) if *release == ticket.release => {}
+                _ => break,
+            }
+            let mut new = Job::clone(&job);
+            new.attempts += 1;
+            new.state = JobState::Claimed(Holder {
+                worker: busy.id.clone(),
+                token: token.clone(),
+                writes: 0,
+                since: now(),
+                setting_up: true,
+            });
+            let mut update = Update::default();
+            self.lock.guard(&mut update.write);
+            update.put_worker(&busy);
+            let new = update.put_job(Some(&job), new);
+            if self.fleet.commit(update).await? {
+                *record = busy;
+                return Ok(Some(new));
+            }
+            if !self.lock.is_held(&self.fleet).await? {
+                break;
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Claim {
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+
+    /// Part of the name of each artifact, so that attempts do not overwrite each other's.
+    pub fn token(&self) -> &Token {
+        &self.token
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.held
+    }
+
+    /// Rereads the job, which may have been cut or revoked. Tells whether the claim is still held.
+    pub async fn refresh(&mut self) -> Result<bool, Error> {
+        if self.held {
+            let job = retry_store(|| self.fleet.job(&self.job.id)).await?;
+            self.adopt(job);
+        }
+        Ok(self.held)
+    }
+
+    fn adopt(&mut self, job: Option<Seen<Job>>) {
+        match job.filter(|job| job.holder().is_some_and(|h| h.token == self.token)) {
+            Some(job) => self.job = job,
+            None => self.held = false,
+        }
+    }
+
+    /// Shows what the current unit is doing. False if the job has changed meanwhile.
+    pub async fn report(&self, progress: &Progress) -> Result<bool, Error> {
+        let (id, mut write) = (&self.job.id, Write::default());
+        write.guard(keys::job(id), Some(self.job.text()));
+        write.put(keys::progress(id), encode(&(self.job.next, progress)));
+        Ok(self.fleet.store().write(&write).await?)
+    }
+
+    /// Ends the set-up. `cold` is when it began and what it took, unless the worker was warm.
+    pub async fn set_up(
+        &mut self,
+        task: u32,
+        cold: Option<(Timestamp, Duration)>,
+    ) -> Result<(), Error> {
+        self.write(|job, update| {
+            if let Some(((started_at, took), holder)) = cold.zip(job.holder()) {
+                let entry = JournalEntry::SetUp {
+                    task,
+                    worker: holder.worker.clone(),
+                    started_at,
+                    took,
+                };
+                update.journal(&job.id, &entry);
+                let job = job.id.clone();
+                update.announce(StoreEvent::SetUp { job, took });
+            }
+        })
+        .await
+    }
+
+    /// Records the result of the current unit and, in the same write, claims the next. The job
+    /// stays claimed after its last unit, until [`Claim::end`].
+    pub async fn record(&mut self, result: &UnitResult) -> Result<(), Error> {
+        self.record_detailed(result, &[]).await
+    }
+
+    /// Like [`Claim::record`], with a detail for each of the result's tests.
+    pub async fn record_detailed(
+        &mut self,
+        result: &UnitResult,
+        detail: &[TestDetail],
+    ) -> Result<(), Error> {
+        self.write(|job, update| {
+            job.record(result, detail, update);
+            job.attempts = 1;
+        })
+        .await
+    }
+
+    /// Infrastructure failed during the current unit. The unit waits again with the rest of the
+    /// job, unless this was the last of its `attempts`, in which case `result` is recorded.
+    pub async fn fail(&mut self, result: &UnitResult, attempts: u32) -> Result<(), Error> {
+        self.write(|job, update| job.fail(result, attempts, update))
+            .await
+    }
+
+    /// Ends the claim, whether or not the job is done. An unfinished unit is not charged an
+    /// attempt.
+    pub async fn end(&mut self, archive: Option<&Archive>) -> Result<(), Error> {
+        self.write(|job, update| {
+            if let Some(archive) = archive {
+                update.journal(&job.id, &JournalEntry::Archive(archive.clone()));
+            }
+            job.attempts = job.attempts.saturating_sub(1);
+            job.state = JobState::Waiting;
+        })
+        .await
+    }
+
+    async fn write(&mut self, change: impl Fn(&mut Job, &mut Update)) -> Result<(), Error> {
+        let writes = |job: &Job| job.holder().map(|holder| holder.writes);
+        let before = writes(&self.job);
+        let mut backoff = Backoff::default();
+        while self.held && writes(&self.job) == before {
+            let (mut job, mut update) = (Job::clone(&self.job), Update::default());
+            change(&mut job, &mut update);
+            if let JobState::Claimed(holder) = &mut job.state {
+                holder.writes += 1;
+                holder.since = now();
+                holder.setting_up = false;
+            }
+            let job = update.put_or_delete_job(&self.job, job);
+            match self.fleet.commit(update).await {
+                Ok(true) => {
+                    self.adopt(job);
+                    break;
+                }
+                Ok(false) => {}
+                Err(error) => {
+                    tracing::warn!("{error}; checking whether the write went through");
+                    backoff.pause().await;
+                }
+            }
+            self.refresh().await?;
+        }
+        Ok(())
+    }
+}
+
+impl Job {
+    fn record(&mut self, result: &UnitResult, detail: &[TestDetail], update: &mut Update) {
+        let mut result = result.clone();
+        result.attempts = self.attempts;
+        if result.tests.iter().any(|test| test.status.ran()) {
+            update.announce(StoreEvent::Ran {
+                job: self.id.clone(),
+                position: self.next,
+                took: result.took,
+            });
+        }
+        update.journal_result(&self.id, result, detail);
+        self.next += 1;
+        self.attempts = 0;
+    }
+
+    /// Used both by a worker that reports a failure and by the leader when it finds a worker dead.
+    pub(crate) fn fail(&mut self, result: &UnitResult, attempts: u32, update: &mut Update) {
+        if self.attempts < attempts {
+            let setback = JournalEntry::Setback(Setback::instead_of(result));
+            update.journal(&self.id, &setback);
+        } else {
+            self.record(result, &[], update);
+        }
+        self.state = JobState::Waiting;
+    }
+}
+
+impl Update {
+    /// Stores `new` in place of `old`, or deletes the job if nobody has anything left to do on it.
+    pub(crate) fn put_or_delete_job(&mut self, old: &Seen<Job>, new: Job) -> Option<Seen<Job>> {
+        if new.holder().is_none() {
+            self.write.delete(keys::progress(&new.id));
+            if !new.has_units() {
+                self.delete_job(old);
+                return None;
+            }
+        }
+        Some(self.put_job(Some(old), new))
+    }
+}

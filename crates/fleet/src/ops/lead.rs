@@ -1,0 +1,290 @@
+//! The writes that only the leader may make.
+//!
+//! Each write is guarded by its lock and by the records it replaces. If a record has changed, the
+//! write is dropped, and the leader gets the new record from the change log.
+
+use std::time::Duration;
+
+use perflane_scheduler::{BuildId, Cluster, JobId, LaneName, Plan, Position, WorkerId};
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Error, Seen, Token, encode, now};
+use crate::files::lanes::LanesInForce;
+use crate::ops::durations::{Samples, TaskDurations};
+use crate::ops::leader_lock::LeaderLock;
+use crate::ops::{Fleet, LaneTotals, Update};
+use crate::ports::queue::Ticket;
+use crate::records::keys::{self, CHUNK, Part};
+use crate::records::{
+    Build, Ending, Job, JobState, JournalEntry, PlannedUnit, Tally, Task, TestStatus, Unit,
+    UnitResult,
+};
+
+const ENTRIES_AT_ONCE: usize = 500;
+/// A worker that runs very short units can change its job between the leader's read and write.
+const CUT_TRIES: usize = 8;
+
+/// The right to write as the leader. It ends permanently when its lock lapses.
+#[derive(Clone)]
+pub struct Lead {
+    fleet: Fleet,
+    lock: LeaderLock,
+}
+
+/// What the scheduler needs of a stored plan.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layout {
+    pub positions: Vec<Position>,
+    pub groups: Vec<Cluster>,
+}
+
+impl Fleet {
+    /// None while another dispatcher leads.
+    pub async fn try_to_lead(&self, ttl: Duration) -> Result<Option<Lead>, Error> {
+        let (lock, fleet) = (LeaderLock::try_take(self, ttl).await?, self.clone());
+        Ok(lock.map(|lock| Lead { fleet, lock }))
+    }
+
+    /// None before a build is planned and after it has ended.
+    pub async fn layout(&self, id: &BuildId) -> Result<Option<Layout>, Error> {
+        let layout = self.get(&keys::part(id, Part::Layout)).await?;
+        Ok(layout.map(Seen::into_record))
+    }
+}
+
+impl Lead {
+    pub fn fleet(&self) -> &Fleet {
+        &self.fleet
+    }
+
+    pub async fn renew(&self, ttl: Duration) -> Result<(), Error> {
+        while !self.lock.current().renew(&self.fleet, ttl).await? {
+            self.check_lock().await?;
+        }
+        Ok(())
+    }
+
+    async fn check_lock(&self) -> Result<(), Error> {
+        let leads = self.lock.is_held(&self.fleet).await?;
+        leads.then_some(()).ok_or(Error::Deposed)
+    }
+
+    /// Lets a standby take over at once.
+    pub async fn resign(&self) -> Result<(), Error> {
+        loop {
+            // One value serves for the guard and the deletion, so that this never deletes the
+            // fence.
+            let (lock, mut update) = (self.lock.current(), Update::default());
+            lock.release(&mut update.write);
+            update.write.delete(keys::OVERVIEW);
+            if self.fleet.commit(update).await? {
+                return Ok(());
+            }
+            self.check_lock().await?;
+        }
+    }
+
+    /// Commits `update` as the leader. False if one of its own guards failed, and also, once in a
+    /// store's life, if the lock has just moved because the format was raised.
+    pub async fn commit(&self, mut update: Update) -> Result<bool, Error> {
+        self.lock.current().guard(&mut update.write);
+        if self.fleet.commit(update).await? {
+            return Ok(true);
+        }
+        self.check_lock().await.map(|()| false)
+    }
+
+    /// Stores the one plan that a build ever has, with its jobs.
+    pub async fn plan(&self, build: &Seen<Build>, units: &[Unit], plan: Plan) -> Result<(), Error> {
+        let (id, mut update) = (&build.id, Update::default());
+        let mut planned = Build::clone(build);
+        planned.planned_at = Some(now());
+        update.put_build(Some(build), planned);
+        for (chunk, numbers) in (0..).zip(plan.order.chunks(CHUNK as usize)) {
+            let planned = |&number: &u32| {
+                let unit = units[number as usize].clone();
+                PlannedUnit { number, unit }
+            };
+            let units: Vec<_> = numbers.iter().map(planned).collect();
+            let key = keys::part(id, Part::Plan(chunk));
+            update.write.put(key, encode(&units));
+        }
+        for range in plan.jobs {
+            update.put_job(None, waiting(id, &build.lane, range));
+        }
+        let (positions, groups) = (plan.positions, plan.groups);
+        let layout = encode(&Layout { positions, groups });
+        update.write.put(keys::part(id, Part::Layout), layout);
+        self.commit(update).await.map(drop)
+    }
+
+    /// Gives each of `jobs` a fresh release, all or none.
+    pub async fn release(&self, jobs: &[&Seen<Job>]) -> Result<(), Error> {
+        self.move_to(jobs, || JobState::Released(Token::random()))
+            .await
+    }
+
+    /// Makes released jobs wait again, which invalidates their tickets.
+    pub async fn withdraw(&self, jobs: &[&Seen<Job>]) -> Result<(), Error> {
+        self.move_to(jobs, || JobState::Waiting).await
+    }
+
+    async fn move_to(&self, jobs: &[&Seen<Job>], state: fn() -> JobState) -> Result<(), Error> {
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let mut update = Update::default();
+        for job in jobs.iter().filter(|job| job.holder().is_none()) {
+            let mut new = Job::clone(job);
+            new.state = state();
+            update.put_job(Some(job), new);
+        }
+        self.commit(update).await.map(drop)
+    }
+
+    /// Deletes a job that nobody holds, because its build is cancelled.
+    pub async fn discard(&self, job: &Seen<Job>) -> Result<(), Error> {
+        let mut update = Update::default();
+        update.delete_job(job);
+        self.commit(update).await.map(drop)
+    }
+
+    /// Makes the positions from `at` on a job of their own, unless one of them has been started.
+    pub async fn cut(&self, job: &Seen<Job>, at: u32) -> Result<(), Error> {
+        let mut latest = Some(job.clone());
+        for _ in 0..CUT_TRIES {
+            let Some(job) = latest.filter(|job| job.next < at && at < job.end) else {
+                break;
+            };
+            let (mut head, mut update) = (Job::clone(&job), Update::default());
+            head.end = at;
+            update.put_job(Some(&job), head);
+            update.put_job(None, waiting(&job.id.build, &job.lane, at..job.end));
+            if self.commit(update).await? {
+                break;
+            }
+            latest = self.fleet.job(&job.id).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes a worker whose lock has lapsed, and takes back the `jobs` that it holds. The unit
+    /// that it was running is tried again, up to `attempts`.
+    pub async fn revoke(
+        &self,
+        worker: &WorkerId,
+        jobs: &[&Seen<Job>],
+        attempts: u32,
+    ) -> Result<bool, Error> {
+        let mut update = Update::default();
+        update.write.guard(keys::worker_lock(worker), None);
+        for job in jobs {
+            let mut new = Job::clone(job);
+            new.state = JobState::Waiting;
+            if job.has_units() {
+                let unit = &self.fleet.plan_from(&job.id.build, job.next).await?[0];
+                let message = format!("worker {worker} was lost while it ran this");
+                let result = UnitResult::unjudged(unit, worker, TestStatus::Error, &message);
+                new.fail(&result, attempts, &mut update);
+            }
+            update.put_or_delete_job(job, new);
+        }
+        update.delete_worker(worker);
+        self.commit(update).await
+    }
+
+    /// Forgets a removed lane that has no build left.
+    pub async fn drop_lane(
+        &self,
+        old: &Seen<LanesInForce>,
+        lane: &LaneName,
+    ) -> Result<bool, Error> {
+        let (mut new, mut update) = (LanesInForce::clone(old), Update::default());
+        new.removed.retain(|removed| removed.name != *lane);
+        self.fleet.unlist_queues(lane, &mut update).await?;
+        self.lock.current().guard(&mut update.write);
+        self.fleet.put_lanes(update, Some(old), &new).await
+    }
+
+    /// Adds the new entries of a build's journal to its tally and to the stored durations. The same
+    /// write advances `Tally::through`, so each entry counts exactly once.
+    pub async fn absorb(&self, build: &Build, tasks: &[Task]) -> Result<Tally, Error> {
+        let key = keys::part(&build.id, Part::Tally);
+        loop {
+            let old = self.fleet.get::<Tally>(&key).await?;
+            let mut tally = old.as_deref().cloned().unwrap_or_default();
+            let entries = self
+                .fleet
+                .journal(&build.id, tally.through, ENTRIES_AT_ONCE);
+            let entries = entries.await?;
+            if entries.is_empty() {
+                return Ok(tally);
+            }
+            let mut samples = Samples::default();
+            for (number, entry) in &entries {
+                tally.count(*number, entry);
+                match entry {
+                    JournalEntry::Result(result) => {
+                        let task = &tasks[result.task as usize];
+                        samples.unit(&TaskDurations::of(&build.origin.project, task), result);
+                    }
+                    JournalEntry::SetUp { task, took, .. } => {
+                        samples.setup(&tasks[*task as usize], *took);
+                    }
+                    JournalEntry::Setback(_) | JournalEntry::Archive(_) => {}
+                }
+            }
+            let mut update = Update::default();
+            self.fleet.add_samples(&samples, &mut update).await?;
+            let add = |totals: &mut LaneTotals| totals.add_entries(&entries);
+            self.fleet.count(&build.lane, &mut update, add).await?;
+            update.write.guard(&key, old.as_ref().map(Seen::text));
+            update.write.put(&key, encode(&tally));
+            if self.commit(update).await? && entries.len() < ENTRIES_AT_ONCE {
+                return Ok(tally);
+            }
+        }
+    }
+
+    /// Ends a build that has no job left, and deletes its plan.
+    pub async fn finish(&self, build: &Seen<Build>, tasks: &[Task]) -> Result<(), Error> {
+        let status = self.absorb(build, tasks).await?.verdict(build);
+        let (mut ended, mut update) = (Build::clone(build), Update::default());
+        ended.ended = Some(Ending { at: now(), status });
+        let add = |totals: &mut LaneTotals| totals.add_build(&ended);
+        self.fleet.count(&build.lane, &mut update, add).await?;
+        self.fleet.mark_trends_due(&ended, &mut update).await?;
+        update.put_build(Some(build), ended);
+        self.fleet.queue_callbacks(&build.id, &mut update).await?;
+        let plan = (0..build.units.div_ceil(CHUNK)).map(Part::Plan);
+        for part in plan.chain([Part::Layout]) {
+            update.write.delete(keys::part(&build.id, part));
+        }
+        self.commit(update).await.map(drop)
+    }
+}
+
+fn waiting(build: &BuildId, lane: &LaneName, positions: std::ops::Range<u32>) -> Job {
+    Job {
+        id: JobId {
+            build: build.clone(),
+            start: positions.start,
+        },
+        lane: lane.clone(),
+        next: positions.start,
+        end: positions.end,
+        attempts: 0,
+        state: JobState::Waiting,
+    }
+}
+
+impl Job {
+    /// The ticket for a job that is released.
+    pub fn ticket(&self) -> Option<Ticket> {
+        let JobState::Released(release) = &self.state else {
+            return None;
+        };
+        let (job, release) = (self.id.clone(), release.clone());
+        Some(Ticket { job, release })
+    }
+}

@@ -1,0 +1,32 @@
+//! Every operation on the stored records: those of [`Fleet`], [`Claim`] and [`Lead`].
+
+pub mod backup;
+mod builds;
+mod claim;
+pub mod clusters;
+pub mod durations;
+mod fleet;
+pub mod instances;
+mod lanes;
+mod lead;
+mod leader_lock;
+mod lock;
+mod needs;
+mod outbox;
+mod overview;
+mod presence;
+pub mod retention;
+#[cfg(test)]
+mod tests;
+mod totals;
+pub mod trends;
+mod update;
+
+pub use builds::{Accepted, BuildPage, NewBuild, Running};
+pub use claim::Claim;
+pub use fleet::Fleet;
+pub use lead::{Layout, Lead};
+pub use outbox::{Notification, Subject};
+pub use presence::{Presence, Renewal};
+pub use totals::{LaneTotals, ScalingTotals};
+pub use update::{ChangeFeed, Notices, StoreEvent, Update};

@@ -1,0 +1,33 @@
+//! The provider that starts and stops the machines on which workers run.
+
+use async_trait::async_trait;
+
+pub type LaunchError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Starts and stops machines, each of which runs one worker.
+#[async_trait]
+pub trait Launcher: Send + Sync {
+    async fn survey(&self) -> Result<Survey, LaunchError>;
+
+    /// Asks for `count` more machines. They may take minutes to appear.
+    async fn start(&self, count: u32) -> Result<(), LaunchError>;
+
+    /// Called repeatedly, until [`Launcher::survey`] no longer lists the machine as running.
+    async fn stop(&self, machine: &str) -> Result<(), LaunchError>;
+
+    /// Waits until the machines should be listed again.
+    async fn stale(&self);
+}
+
+/// What a provider has at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub running: Vec<String>,
+    /// Machines that have ended or are about to. A provider may instead just drop them from
+    /// `running`.
+    pub ended: Vec<String>,
+    /// How many have been asked for and have no name yet.
+    pub pending: u32,
+    /// How many more the provider would start, if it has a limit of its own.
+    pub room: Option<u32>,
+}

@@ -1,0 +1,89 @@
+//! What a binary can do, what a build needs of it, and the queue that follows from those needs.
+//!
+//! Features are stored as names rather than as an enum, so that a binary can read a need that a
+//! later release added, and see that it lacks that feature.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::LazyLock;
+
+use perflane_scheduler::LaneName;
+use serde::{Deserialize, Serialize};
+
+/// Something that a worker must implement, or it would run a build wrongly.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Feature(Cow<'static, str>);
+
+impl Feature {
+    /// A task's `results:` and `metrics:`, and a test's `max_failed` or a `type` that DSI lacks.
+    pub const RESULTS: Self = Self(Cow::Borrowed("results"));
+    /// A task's `service_setup`, and hosts of the group `server`.
+    pub const SERVICES: Self = Self(Cow::Borrowed("services"));
+}
+
+/// The features that a worker has, or that a build needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Features(BTreeSet<Feature>);
+
+impl Features {
+    /// The features of this binary.
+    pub fn supported() -> &'static Self {
+        static SUPPORTED: LazyLock<Features> =
+            LazyLock::new(|| Features([Feature::RESULTS, Feature::SERVICES].into()));
+        &SUPPORTED
+    }
+
+    pub fn insert(&mut self, feature: Feature) {
+        self.0.insert(feature);
+    }
+
+    pub fn contains(&self, feature: &Feature) -> bool {
+        self.0.contains(feature)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn covers(&self, needs: &Self) -> bool {
+        self.0.is_superset(&needs.0)
+    }
+
+    /// Those that this binary lacks.
+    pub fn unsupported(&self) -> Self {
+        Self(self.0.difference(&Self::supported().0).cloned().collect())
+    }
+}
+
+impl fmt::Display for Features {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.0.iter().map(|name| format!("`{}`", name.0)).collect();
+        let plural = if names.len() == 1 { "" } else { "s" };
+        write!(f, "the feature{plural} {}", names.join(", "))
+    }
+}
+
+/// The queue for the jobs of one lane that have the same needs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobQueue {
+    pub lane: LaneName,
+    pub needs: Features,
+}
+
+impl JobQueue {
+    pub fn new(lane: LaneName, needs: Features) -> Self {
+        Self { lane, needs }
+    }
+
+    /// Without needs it is the lane's name, which is the only queue that releases without
+    /// features read. No lane's name holds a `+`.
+    pub fn name(&self) -> LaneName {
+        let needs = self.needs.0.iter().map(|need| &*need.0);
+        let parts: Vec<_> = [self.lane.as_str()].into_iter().chain(needs).collect();
+        LaneName(parts.join("+"))
+    }
+}

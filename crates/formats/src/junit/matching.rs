@@ -1,0 +1,86 @@
+//! Gives the cases of a report to the tests of a list.
+
+use super::{Case, Status};
+use crate::names::{MAX_PARTS, Matcher, canonical};
+
+impl Matcher {
+    /// The test that `case` reports on: the case itself, or a file, class or parent test that holds
+    /// it.
+    pub fn case(&self, case: &Case) -> Option<usize> {
+        self.itself(case).or_else(|| self.holder(case))
+    }
+
+    fn itself(&self, case: &Case) -> Option<usize> {
+        let class = canonical(case.class_or_suite());
+        let name = canonical(&case.name);
+        // A list may leave off the front of the class, down to the bare name.
+        let mut tails = class
+            .match_indices('.')
+            .take(MAX_PARTS)
+            .map(|(dot, _)| format!("{}.{name}", &class[dot + 1..]));
+        self.name(&case.full_name())
+            .or_else(|| self.name(&format!("{}.{}", case.class_or_suite(), case.name)))
+            .or_else(|| self.exact(&case.name))
+            .or_else(|| tails.find_map(|tail| self.canonical(&tail)))
+            .or_else(|| self.canonical(&name))
+    }
+
+    fn holder(&self, case: &Case) -> Option<usize> {
+        let class = canonical(case.class_or_suite());
+        // Go's `Parent/child`, and `test[1]` or `test(int)` for a set of parameters.
+        let mut parents = case
+            .name
+            .rmatch_indices(['/', '[', '('])
+            .take(MAX_PARTS)
+            .map(|(at, _)| canonical(&case.name[..at]));
+        // Java's `Outer$Nested` is a part of `Outer`.
+        let mut packages = class
+            .rmatch_indices(['.', '$'])
+            .take(MAX_PARTS)
+            .map(|(dot, _)| &class[..dot]);
+        parents
+            .find_map(|parent| {
+                self.canonical(&format!("{class}.{parent}"))
+                    .or_else(|| self.canonical(&parent))
+            })
+            .or_else(|| self.name(case.class_or_suite()))
+            .or_else(|| self.name(case.file.as_deref()?))
+            .or_else(|| packages.find_map(|package| self.canonical(package)))
+            .or_else(|| self.exact(&case.suite))
+    }
+}
+
+/// The outcome of each of `names`, or nothing for a test that no case reports on.
+///
+/// Cases of one test (parameters, subtests, tries) fold into one with the worst status and the
+/// total time.
+pub fn by_test<S: AsRef<str>>(names: &[S], cases: &[Case]) -> Vec<Option<Case>> {
+    let matcher = Matcher::new(names);
+    let mut outcomes: Vec<Option<Case>> = vec![None; names.len()];
+    let fold = |outcome: &mut Option<Case>, case: &Case, add_time| match outcome {
+        Some(outcome) => outcome.absorb(case, add_time),
+        None => *outcome = Some(case.clone()),
+    };
+    let mut parts = Vec::new();
+    for case in cases {
+        match matcher.itself(case) {
+            Some(position) => fold(&mut outcomes[position], case, true),
+            None => parts.extend(matcher.holder(case).map(|position| (position, case))),
+        }
+    }
+    // The time of a parent that is reported itself includes that of its parts.
+    let timed: Vec<_> = outcomes.iter().map(Option::is_some).collect();
+    for (position, case) in parts {
+        fold(&mut outcomes[position], case, !timed[position]);
+    }
+    outcomes
+}
+
+/// The failures that [`by_test`] gives to none of `names`, such as a file that did not compile.
+pub fn unlisted_failures<'a, S: AsRef<str>>(names: &[S], cases: &'a [Case]) -> Vec<&'a Case> {
+    let matcher = Matcher::new(names);
+    let failures = cases.iter().filter(|case| case.status >= Status::Failed);
+    failures
+        .filter(|case| matcher.case(case).is_none())
+        .collect()
+}

@@ -1,0 +1,180 @@
+//! The loop around the scheduler: read what changed, ask what to do, write it.
+//!
+//! The leader learns of its own writes from the change log, like anyone else's, so the scheduler
+//! only ever sees what is stored, in the order in which it was stored.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use perflane_fleet::queue::Queue;
+use perflane_fleet::records::{Features, Task, Unit};
+use perflane_fleet::{ChangeFeed, Error, Lead, StoreEvent, now};
+use perflane_scheduler::{Action, BuildId, Group};
+
+use super::maintenance::Timers;
+use super::mirror::Mirror;
+use super::needs::Allowances;
+use super::tickets::Tickets;
+use crate::scaling::Scaler;
+
+/// The scheduler also acts on time alone, such as when a unit overruns its estimate.
+const TICK: Duration = Duration::from_millis(100);
+const IDLE_TICK: Duration = Duration::from_millis(500);
+
+pub(super) struct ScheduleLoop {
+    pub(super) lead: Lead,
+    pub(super) mirror: Mirror,
+    pub(super) tickets: Tickets,
+    pub(super) timers: Timers,
+    feed: ChangeFeed,
+}
+
+impl ScheduleLoop {
+    pub(super) async fn rebuild(lead: Lead, queue: Arc<dyn Queue>) -> Result<Self, Error> {
+        // Opened first, so that what changes during the load is replayed over it.
+        let feed = lead.fleet().changes().await?;
+        let mirror = Mirror::load(lead.clone()).await?;
+        let mut tickets = Tickets::new(queue);
+        mirror.jobs().for_each(|job| tickets.track(job, &mirror));
+        Ok(Self {
+            lead,
+            mirror,
+            tickets,
+            timers: Timers::new(),
+            feed,
+        })
+    }
+
+    pub(super) async fn run(mut self, mut scaler: Scaler) -> Result<Infallible, Error> {
+        let mut timeout = Duration::ZERO;
+        loop {
+            for change in self.feed.next(timeout).await? {
+                match &change {
+                    StoreEvent::Job(job) => self.tickets.track(job, &self.mirror),
+                    StoreEvent::JobGone(id) => self.tickets.forget(id),
+                    StoreEvent::Worker(worker) => {
+                        scaler.note(worker, !self.mirror.workers.contains_key(&worker.id));
+                    }
+                    StoreEvent::WorkerGone(_) => scaler.reconcile_now(),
+                    _ => {}
+                }
+                self.timers.note_change();
+                self.mirror.apply(change).await?;
+            }
+            let allowances = self.mirror.match_needs().await?;
+            let actions = self.mirror.scheduler.decide(now());
+            self.perform(actions, allowances).await?;
+            if let Some(lanes) = &self.mirror.lanes {
+                scaler.adjust(&lanes.settings.scaling, &self.mirror.scheduler);
+            }
+            self.maintain().await?;
+            timeout = match self.mirror.builds.is_empty() {
+                true => IDLE_TICK,
+                false => TICK,
+            };
+        }
+    }
+
+    async fn perform(
+        &mut self,
+        actions: Vec<Action>,
+        mut allowances: Allowances,
+    ) -> Result<(), Error> {
+        let (mut releases, mut withdrawals) = (Vec::new(), Vec::new());
+        let mut slower = Vec::new();
+        for action in actions {
+            match action {
+                Action::Release { job, .. } => releases.extend(self.mirror.job(&job)),
+                Action::Withdraw(job) => withdrawals.extend(self.mirror.job(&job)),
+                action => slower.push(action),
+            }
+        }
+        releases.retain(|job| allowances.take(job));
+        self.lead.withdraw(&withdrawals).await?;
+        self.lead.release(&releases).await?;
+        for action in slower {
+            match action {
+                Action::Split(build) => self.split(&build).await?,
+                Action::Finish(build) => self.finish(&build).await?,
+                Action::Cut { job, at } => {
+                    if let Some(job) = self.mirror.job(&job) {
+                        self.lead.cut(job, at).await?;
+                    }
+                }
+                Action::Release { .. } | Action::Withdraw(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn split(&mut self, id: &BuildId) -> Result<(), Error> {
+        match self.plan(id).await {
+            // The scheduler reserves workers for an admitted build, so one that cannot be read must
+            // end.
+            Err(error @ (Error::Missing { .. } | Error::Unreadable { .. })) => {
+                tracing::error!("build {id} cannot run: {error}");
+                match self.mirror.builds.get(id) {
+                    Some(build) => self.lead.finish(&build.record, &[]).await,
+                    None => Ok(()),
+                }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Durations are read now rather than at acceptance, as earlier builds have added to them
+    /// since.
+    async fn plan(&mut self, id: &BuildId) -> Result<(), Error> {
+        let Some(build) = self.mirror.builds.get(id).map(|b| b.record.clone()) else {
+            return Ok(());
+        };
+        let fleet = self.lead.fleet();
+        let (tasks, units) = futures::try_join!(self.mirror.tasks(id), fleet.units(&build))?;
+        if !Features::supported().covers(&self.mirror.builds[id].needs) {
+            // A later release may plan it differently. It is suspended until one leads.
+            return Ok(());
+        }
+        let (estimates, setups) = futures::try_join!(
+            fleet.estimate_units(&build.origin.project, &tasks, &units),
+            fleet.estimate_setups(&tasks),
+        )?;
+        let groups = groups(&tasks, &setups, &units, &estimates.units);
+        let plan = self.mirror.scheduler.split(id, &groups);
+        tracing::debug!("build {id} is split into {} jobs", plan.jobs.len());
+        self.lead.plan(&build, &units, plan).await
+    }
+
+    pub(super) async fn finish(&mut self, id: &BuildId) -> Result<(), Error> {
+        let tasks = self.mirror.tasks(id).await?;
+        match self.mirror.builds.get(id) {
+            Some(build) => self.lead.finish(&build.record, &tasks).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// Sorts units by the cluster that they need.
+fn groups(
+    tasks: &[Task],
+    setups: &[Option<Duration>],
+    units: &[Unit],
+    estimates: &[Option<Duration>],
+) -> Vec<Group> {
+    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+    for ((number, unit), estimate) in (0..).zip(units).zip(estimates) {
+        let task = &tasks[unit.task as usize];
+        let place = *places.entry(&task.cluster).or_insert_with(|| {
+            groups.push(Group {
+                cluster: task.cluster.clone(),
+                setup: setups[unit.task as usize],
+                hosts: task.hosts,
+                units: Vec::new(),
+            });
+            groups.len() - 1
+        });
+        groups[place].units.push((number, *estimate));
+    }
+    groups
+}

@@ -1,0 +1,9 @@
+//! The rules of trends, as functions of their arguments alone: no store, clock or API type.
+
+pub(super) mod branches;
+pub(super) mod convention;
+pub(super) mod detect;
+pub(super) mod history;
+pub(super) mod mainline;
+pub(super) mod points;
+pub(super) mod revision;
