@@ -50,30 +50,48 @@ Install one of them (https://mamba.readthedocs.io) and run this again."
     printf '%s\n' "$stamp" >"$TOOLS/env/.pins"
 }
 
-# conda-forge has no iperf3. Without one on PATH this unpacks Debian's, which needs no privileges.
-use_iperf3() {
-    local dir=$TOOLS/iperf3
-    export PATH=$PATH:$dir/bin
-    if have iperf3 || { have apt-get && unpack_iperf3 "$dir" >"$TOOLS/iperf3.log" 2>&1; }; then
-        return 0
-    fi
+# use_from_debian NAME "PROGRAM..." PACKAGE...: for programs that conda-forge lacks. Unless they are
+# on PATH, this unpacks the packages and what they need into $TOOLS/NAME, which needs no privileges.
+use_from_debian() {
+    local dir=$TOOLS/debian-$1 programs
+    read -ra programs <<<"$2"
+    shift 2
+    export PATH=$PATH:$dir/path
+    if type -P "${programs[@]}" >/dev/null; then return 0; fi
     rm -rf "$dir"
-    say "iperf3 is not installed and apt could not fetch it, so its test will be skipped"
+    if ! { have apt-get && unpack_debian "$dir" "$@" && wrap_programs "$dir" "${programs[@]}"; } \
+        >"$dir.log" 2>&1; then
+        rm -rf "$dir"
+        say "apt could not fetch $* (see $dir.log), so their tests cannot run"
+    fi
 }
 
-unpack_iperf3() (
-    mkdir -p "$1/bin" "$1/lists/partial" && cd "$1" || exit
-    local packages=(iperf3 libiperf0 libsctp1) own_lists=(-o "Dir::State::Lists=$1/lists") package
-    apt-get download "${packages[@]}" ||
-        { apt-get "${own_lists[@]}" update && apt-get "${own_lists[@]}" download "${packages[@]}"; } ||
+unpack_debian() (
+    local dir=$1 package
+    shift
+    mkdir -p "$dir"/apt/{lists,archives}/partial && cd "$dir" || exit
+    local own=(-o "Dir::State::Lists=$dir/apt/lists" -o "Dir::Cache=$dir/apt" -o Debug::NoLocking=1)
+    apt-get "${own[@]}" update &&
+        apt-get "${own[@]}" install --download-only --reinstall --yes --no-install-recommends "$@" ||
         exit
-    for package in ./*.deb; do dpkg-deb --extract "$package" . || exit; done
-    rm -rf lists ./*.deb
-    local libraries=("$1"/usr/lib/*-linux-*)
-    printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' \
-        "${libraries[0]}" "$1/usr/bin/iperf3" >bin/iperf3
-    chmod +x bin/iperf3 && bin/iperf3 --version
+    for package in apt/archives/*.deb; do dpkg-deb --extract "$package" . || exit; done
+    rm -rf apt
 )
+
+# Writes a script for each program that tells it where its libraries and shared files lie.
+wrap_programs() {
+    local dir=$1 program real options libraries=("$1"/usr/lib/*-linux-*)
+    shift
+    mkdir "$dir/path"
+    for program; do
+        real=$(PATH=$dir/usr/bin:$dir/usr/sbin type -P "$program") || return
+        # MariaDB accepts --no-defaults only as the first argument, so its place is given last.
+        options=$([[ $program != mariadbd && $program != mariadb-install-db ]] || printf -- '--basedir=%q' "$dir/usr")
+        printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q LUA_PATH=%q exec %q "$@" %s\n' \
+            "${libraries[0]}" "$dir/usr/share/sysbench/?.lua" "$real" "$options" >"$dir/path/$program"
+        chmod +x "$dir/path/$program"
+    done
+}
 
 # use_from_pypi PROGRAM VERSION: gives it an environment of its own, of which only it goes on PATH.
 use_from_pypi() {
@@ -82,7 +100,7 @@ use_from_pypi() {
     [[ ! -x $dir/path/$1 ]] || return 0
     if ! { python3 -m venv --clear "$dir" && "$dir/bin/pip" install "$1==$2" &&
         mkdir "$dir/path" && ln -s "$dir/bin/$1" "$dir/path/"; } >"$dir.log" 2>&1; then
-        say "pip could not install $1 (see $dir.log), so its test will be skipped"
+        say "pip could not install $1 (see $dir.log), so its test cannot run"
     fi
 }
 

@@ -10,6 +10,8 @@ mod releases;
 mod rig;
 mod routes;
 mod shapes;
+#[path = "../e2e/skip.rs"]
+mod skip;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../e2e/support.rs"]
 mod support;

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use mongodb::bson::{Document, doc};
 use tempfile::TempDir;
 
+use crate::support::installed;
+
 struct Mongod {
     process: Child,
     url: String,
@@ -18,7 +20,7 @@ impl Mongod {
     fn start() -> Option<Self> {
         let dir = TempDir::new().unwrap();
         let address = unused_address();
-        let spawned = Command::new("mongod")
+        let process = Command::new(installed("mongod")?)
             .args(["--bind_ip", &address.ip().to_string()])
             .args(["--port", &address.port().to_string()])
             .args([
@@ -29,11 +31,8 @@ impl Mongod {
             ])
             .arg(dir.path())
             .stdout(Stdio::null())
-            .spawn();
-        let Ok(process) = spawned else {
-            eprintln!("skipped: mongod is not on PATH; tests/run provides it");
-            return None;
-        };
+            .spawn()
+            .unwrap();
         let url = format!("mongodb://{address}/bench");
         let mut mongod = Self { process, url, dir };
         let deadline = Instant::now() + Duration::from_secs(120);

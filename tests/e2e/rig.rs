@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{eventually, expect};
+use crate::support::{eventually, expect, server_url};
 
 pub(crate) const ONE_LANE: &str = "lanes: [{name: main}]";
 
@@ -42,11 +42,7 @@ impl Rig {
 
     /// In a namespace of its own on the servers that `tests/run` starts.
     pub(crate) fn on_servers() -> Option<Self> {
-        let url = |name| std::env::var(format!("PERFLANE_TEST_{name}_URL")).ok();
-        let Some((amqp, redis)) = url("AMQP").zip(url("REDIS")) else {
-            eprintln!("skipped: no RabbitMQ and Redis; tests/run starts them");
-            return None;
-        };
+        let (amqp, redis) = (server_url("AMQP")?, server_url("REDIS")?);
         Some(Self::new().using(&amqp, &redis))
     }
 

@@ -1,4 +1,5 @@
-//! A real sshd that serves several hosts, each with a 127.x address and a home directory of its own.
+//! A real sshd that serves several hosts, each with a 127.x address and a home directory of its
+//! own.
 
 #![allow(
     dead_code,
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid, User};
 use tempfile::TempDir;
+
+use crate::skip::{installed, skip_even_in_ci};
 
 /// As root, sshd insists on a user `sshd` and on /var/empty. It gets them in a mount namespace of
 /// its own, so this machine stays as it is.
@@ -41,12 +44,7 @@ impl Sshd {
 
     /// The same for hosts whose addresses end in the given numbers.
     pub(crate) fn start_at(hosts: impl Iterator<Item = usize>) -> Option<Self> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let mut programs = std::env::split_paths(&path).map(|dir| dir.join("sshd"));
-        let Some(program) = programs.find(|program| program.is_file()) else {
-            eprintln!("skipped: sshd is not on PATH; tests/run provides it");
-            return None;
-        };
+        let program = installed("sshd")?;
         let root = Uid::effective().is_root();
         if root
             && !Command::new("unshare")
@@ -54,12 +52,12 @@ impl Sshd {
                 .status()
                 .is_ok_and(|s| s.success())
         {
-            eprintln!("skipped: as root, sshd needs a mount namespace, which is not allowed here");
+            skip_even_in_ci("as root, sshd needs a mount namespace, which is not allowed here");
             return None;
         }
 
         if !root && !may_own_terminals() {
-            eprintln!("skipped: sshd cannot give this user a terminal, as /dev/pts has no gid=");
+            skip_even_in_ci("sshd cannot give this user a terminal, as /dev/pts has no gid=");
             return None;
         }
 
@@ -67,7 +65,8 @@ impl Sshd {
             .prefix("sshd")
             .tempdir_in("/tmp")
             .unwrap();
-        // A port that the kernel picks on one address is unique, and so is a network named after it.
+        // A port that the kernel picks on one address is unique, and so is a network named after
+        // it.
         let claim = TcpListener::bind("127.0.0.78:0").unwrap();
         let port = claim.local_addr().unwrap().port();
         let [high, low] = port.to_be_bytes();
@@ -251,7 +250,10 @@ fn configure(dir: &Path, addresses: &[String], port: u16) {
     let shown = dir.display();
     write(
         "passwd",
-        format!("root:*:0:0::{shown}:/bin/bash\nsshd:*:74:74::/var/empty:/bin/false\n"),
+        format!(
+            "root:*:0:0::{shown}:/bin/bash\nsshd:*:74:74::/var/empty:/bin/false\n\
+                 nobody:*:65534:65534::/:/bin/false\n"
+        ),
     );
 
     let mut config = format!(

@@ -1,9 +1,12 @@
 //! Assertions and waits that every part of the suite uses.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Output;
 use std::time::{Duration, Instant};
+
+#[allow(unused_imports, reason = "each test binary uses some of them")]
+pub(crate) use crate::skip::{corpus, installed, server_url, skip, skip_even_in_ci};
 
 #[track_caller]
 pub(crate) fn expect(status: i32, output: &Output) -> String {
@@ -17,19 +20,8 @@ pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in:\n{text}");
 }
 
-/// Where `program` is on PATH. If it is not, says that the test is skipped.
-pub(crate) fn installed(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path)
-        .map(|dir| dir.join(program))
-        .find(|file| file.is_file());
-    if found.is_none() {
-        eprintln!("skipped: {program} is not on PATH; tests/run provides it");
-    }
-    found
-}
-
-/// How many live processes work under `dir` or, like a server that has forked, were given a file there.
+/// How many live processes work under `dir` or, like a server that has forked, were given a file
+/// there.
 pub(crate) fn processes_in(dir: &Path) -> usize {
     let here = |entry: &fs::DirEntry| {
         let arguments = fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default();

@@ -304,3 +304,31 @@ test_control: {{run: [{{id: a, type: shell, cmd: 'until [ -e {gate} ]; do sleep 
     assert_eq!(task.exit().code(), Some(0));
     assert!(aws.instances().is_empty());
 }
+
+#[test]
+fn a_declared_service_runs_on_a_server_instance() {
+    let own = || site(Rig::new(), Subnet::Existing);
+    let Some((aws, sshd, rig)) = installed("redis-server").and_then(|_| own()) else {
+        return;
+    };
+    let before = aws.resources();
+    rig.write(
+        "b.yml",
+        "project: p
+tasks:
+  - name: t
+    infrastructure_provisioning: single
+    service_setup: redis
+    test_control: redis-benchmark
+    overrides:
+      infrastructure_provisioning: {tfvars: {server_instance_count: 1, server_instance_type: m5.large}}
+      test_control: {requests: 5000}",
+    );
+
+    let build = rig.json(0, &["run", "b.yml"]);
+
+    assert_has(&column(&build, "metrics")[0].to_string(), "ops_per_sec");
+    assert_eq!(aws.calls("RunInstances").len(), 2);
+    assert_eq!(aws.resources(), before);
+    assert!(sshd.processes_at_home().is_empty());
+}

@@ -16,6 +16,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::template;
 use crate::scaling::serve;
+use crate::support::server_url;
 
 pub(super) type Form = BTreeMap<String, String>;
 
@@ -84,10 +85,7 @@ pub(super) fn elements(xml: &str, name: &str) -> Vec<String> {
 
 impl Endpoint {
     pub(super) fn start() -> Option<Self> {
-        let Ok(moto) = std::env::var("PERFLANE_TEST_MOTO_URL") else {
-            eprintln!("skipped: no moto; tests/run --aws starts it");
-            return None;
-        };
+        let moto = server_url("MOTO")?;
         let random = u64::from_str_radix(&perflane_fleet::Token::random().as_str()[..9], 16);
         let shared = Arc::new(Shared {
             moto,

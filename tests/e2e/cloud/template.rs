@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::endpoint::elements;
 use super::{DISPATCHER, Endpoint, WORKER};
 use crate::rig::shipped;
-use crate::support::{assert_has, expect};
+use crate::support::{assert_has, expect, installed};
 
 const TEMPLATE: &str = "deploy/aws/fleet.yml";
 
@@ -87,10 +87,13 @@ fn the_roles_allow_exactly_the_calls_that_the_code_makes() {
 
 #[test]
 fn the_template_passes_cfn_lint() {
-    match Command::new("cfn-lint").arg(shipped(TEMPLATE)).output() {
-        Ok(output) => drop(expect(0, &output)),
-        Err(_) => eprintln!("skipped: cfn-lint is not on PATH; tests/run --aws provides it"),
-    }
+    let Some(lint) = installed("cfn-lint") else {
+        return;
+    };
+    expect(
+        0,
+        &Command::new(lint).arg(shipped(TEMPLATE)).output().unwrap(),
+    );
 }
 
 #[test]

@@ -220,15 +220,15 @@ fn binaries_from_a_url_are_downloaded_once() {
 #[test]
 fn a_set_up_from_dsis_library_runs_unchanged_on_local_hosts() {
     let Some(_) = installed("mongod") else { return };
-    let Some(corpus) = std::env::var_os("PERFLANE_CORPUS") else {
-        return eprintln!("skipped: PERFLANE_CORPUS is not set");
+    let Some(corpus) = crate::support::corpus("dsi/configurations") else {
+        return;
     };
     let task = Task::new(
         "infrastructure_provisioning: local-replica\nmongodb_setup: replica-ssl\n\
          test_control: {run: [{id: a, type: shell, cmd: test -s mongodb/root.crt}]}\n",
     );
     let file = "mongodb_setup/mongodb_setup.replica-ssl.yml";
-    let text = fs::read_to_string(Path::new(&corpus).join("dsi/configurations").join(file));
+    let text = fs::read_to_string(corpus.join(file));
     task.write(&format!("library/{file}"), &text.unwrap());
     task.expect(0, &["all", "--configurations", "library"]);
     assert_eq!(task.get("mongodb_setup.out.servers.2.host"), "mongod.2");

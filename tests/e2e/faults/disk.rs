@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use crate::support::installed;
+
 pub(super) struct Disk {
     holder: Child,
     filler: PathBuf,
@@ -15,7 +17,7 @@ impl Disk {
     pub(super) fn at(directory: &Path) -> Option<Self> {
         fs::create_dir_all(directory).unwrap();
         let script = r#"mount -t tmpfs -o size=128m tmpfs "$0" && echo mounted && exec cat"#;
-        let mut unshare = Command::new("unshare");
+        let mut unshare = Command::new(installed("unshare")?);
         unshare.args(["--user", "--map-root-user", "--mount", "sh", "-c", script]);
         unshare
             .arg(directory)

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use super::world::World;
 use crate::rig::{Rig, column};
 use crate::servers::Server;
-use crate::support::{sorted, wait_until};
+use crate::support::{skip_even_in_ci, sorted, wait_until};
 
 const LANES: &str = "lanes: [{name: main}]\nworkers: {lock_ttl: 4s}";
 
@@ -67,7 +67,7 @@ fn a_full_artifact_disk_costs_a_test_no_attempt() {
         return;
     };
     let Some(disk) = &world.disk else {
-        return eprintln!("skipped: filling a disk needs user namespaces");
+        return skip_even_in_ci("filling a disk needs user namespaces");
     };
     disk.fill();
     world.rig.open("all");

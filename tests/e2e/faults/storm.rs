@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 
 use super::link::Flow;
 use super::world::{LANES, World};
-use crate::support::eventually;
+use crate::support::{eventually, skip_even_in_ci};
 
 const DISPATCHERS: usize = 2;
 const WORKERS: usize = 3;
@@ -75,7 +75,7 @@ pub(super) fn weather(seed: u64, count: Option<usize>) {
     world.rig.open("all");
     let mut kinds = Fault::all();
     if world.disk.is_none() {
-        eprintln!("skipped: filling the disk, which needs user namespaces");
+        skip_even_in_ci("filling the disk, which needs user namespaces");
         kinds.retain(|kind| *kind != Fault::FillDisk);
     }
     let (mut random, mut faults) = (StdRng::seed_from_u64(seed), Vec::new());

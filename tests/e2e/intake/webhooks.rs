@@ -7,7 +7,7 @@ use super::fakes::{
 };
 use super::{BUILD, answer, http};
 use crate::rig::Rig;
-use crate::support::assert_has;
+use crate::support::{assert_has, corpus};
 
 const EVERYTHING: &str = "lanes: [{name: main}]\nroutes: [{lane: main, build: perf}]";
 const ROUTED: &str = "
@@ -31,10 +31,9 @@ fn build_of(rig: &Rig, delivery: &Value) -> Value {
 
 #[tokio::test]
 async fn each_example_body_yields_its_build_or_its_reason() {
-    let Some(corpus) = std::env::var_os("PERFLANE_CORPUS") else {
-        return eprintln!("skipped: PERFLANE_CORPUS is not set");
+    let Some(folder) = corpus("webhooks") else {
+        return;
     };
-    let folder = std::path::Path::new(&corpus).join("webhooks");
     let read = |name: &str| std::fs::read_to_string(folder.join(name)).unwrap();
     let signed = signature("example-webhook-secret", &read("evergreen-version.json"));
     assert_has(&read("evergreen-signature.txt"), &signed);

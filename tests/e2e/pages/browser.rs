@@ -24,10 +24,7 @@ pub(super) struct Browser {
 
 impl Browser {
     pub(super) fn start(rig: &Rig) -> Option<Self> {
-        let Some((chromium, driver)) = installed("chromium").zip(installed("chromedriver")) else {
-            eprintln!("for the browser tests: apt-get install chromium chromium-driver");
-            return None;
-        };
+        let (chromium, driver) = (installed("chromium")?, installed("chromedriver")?);
         let mut command = Command::new(driver);
         let driver = rig.spawn_command(command.arg("--port=0").process_group(0));
         let port = eventually("ChromeDriver listens", || {
