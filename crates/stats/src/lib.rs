@@ -2,6 +2,7 @@
 
 mod changes;
 mod compare;
+mod paired;
 mod robust;
 mod student;
 
@@ -9,6 +10,7 @@ mod student;
 pub use changes::DetectedChange as Change;
 pub use changes::{DetectedChange, changes};
 pub use compare::{Doubt, Judgement, Sample, Shift, compare};
+pub use paired::{PairedDecision, PairedDesign, PairedJudgement, Pairs, compare_paired};
 pub use robust::median;
 
 /// How far `after` is from `before`, as a part of `before`. None if that is zero.

@@ -17,6 +17,21 @@ pub(crate) fn two_sided(t: f64, freedom: usize) -> f64 {
     (1.0 - within).max(0.0)
 }
 
+/// The distance from zero that a statistic reaches with this chance.
+pub(crate) fn critical(chance: f64, freedom: usize) -> f64 {
+    // The angle is bounded where the statistic is not.
+    let statistic = |angle: f64| angle.tan() * (freedom as f64).sqrt();
+    let (mut near, mut far) = (0.0, std::f64::consts::FRAC_PI_2);
+    for _ in 0..50 {
+        let middle = f64::midpoint(near, far);
+        match two_sided(statistic(middle), freedom) > chance {
+            true => near = middle,
+            false => far = middle,
+        }
+    }
+    statistic(far)
+}
+
 #[test]
 fn the_textbook_critical_values_have_their_chances() {
     for (t, freedom, chance) in [
@@ -27,5 +42,6 @@ fn the_textbook_critical_values_have_their_chances() {
         (3.646, 30, 0.001),
     ] {
         assert!((two_sided(t, freedom) / chance - 1.0).abs() < 0.002);
+        assert!((critical(chance, freedom) - t.abs()).abs() < 0.001);
     }
 }
