@@ -29,7 +29,7 @@ const DEPENDENCIES: &[(&str, &str)] = &[
     ("aws", "dsi fleet scheduler"),
     ("dispatcher", "dsi fleet formats scheduler stats"),
     ("dsi", "formats"),
-    ("fleet", "formats scheduler"),
+    ("fleet", "formats scheduler stats"),
     ("formats", ""),
     ("load", "formats"),
     (
@@ -38,7 +38,7 @@ const DEPENDENCIES: &[(&str, &str)] = &[
     ),
     ("scheduler", "formats"),
     ("stats", ""),
-    ("worker", "dsi fleet formats scheduler"),
+    ("worker", "dsi fleet formats scheduler stats"),
 ];
 
 /// The files of perflane-dsi that may name MongoDB outside its service, each with the reason.

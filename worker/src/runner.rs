@@ -1,5 +1,6 @@
 //! The interface between claiming a job and running its units.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use async_trait::async_trait;
 use perflane_fleet::Token;
 use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::records::{
-    Build, Inputs, PlannedUnit, Task, TaskDetail, TestDetail, TestStatus, UnitResult,
+    Build, Inputs, Pairing, PlannedUnit, Side, Task, TaskDetail, TestDetail, TestStatus, UnitResult,
 };
 use perflane_scheduler::{ClusterKey, WorkerId};
 use tokio::sync::watch;
@@ -27,6 +28,24 @@ pub struct Assignment<'a> {
     pub reuse_hosts: bool,
     pub cancel: &'a CancellationToken,
     pub glimpse: &'a watch::Sender<UnitProgress>,
+    /// In a paired build, which sample this is. `build` and `inputs` are then that side's.
+    pub(crate) turn: Option<Turn<'a>>,
+}
+
+/// One side's run within a pair.
+#[derive(Clone, Copy)]
+pub(crate) struct Turn<'a> {
+    pub(crate) side: Side,
+    /// Counts from 1.
+    pub(crate) pair: usize,
+    pub(crate) is_second: bool,
+    pub(crate) pairing: &'a Pairing,
+}
+
+impl fmt::Display for Turn<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {}, pair {}", self.side, self.pair)
+    }
 }
 
 /// What a unit is doing at the moment.
@@ -86,8 +105,12 @@ impl Assignment<'_> {
         UnitResult::unjudged(self.planned, self.worker, status, message)
     }
 
+    /// Each sample of a side replaces the artifacts of the one before.
     pub(crate) fn artifact(&self, name: &str) -> ArtifactPath {
-        let name = format!("{}-{name}", self.planned.number);
+        let name = match self.turn {
+            Some(turn) => format!("{}-{}-{name}", self.planned.number, turn.side),
+            None => format!("{}-{name}", self.planned.number),
+        };
         ArtifactPath::of_claim(&self.build.id, self.claim, &name)
     }
 }

@@ -2,24 +2,22 @@
 
 use perflane_dsi::Stage;
 use perflane_dsi::bootstrap::{self, PinnedTask};
-use perflane_dsi::config::escape_node;
 use perflane_dsi::library::Library;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource, check_test_names};
 use perflane_fleet::lanes::Pattern;
 use perflane_fleet::notify::Target;
-use perflane_fleet::records::{BuildDetail, Origin, Task, TaskDetail};
+use perflane_fleet::records::{BuildDetail, Feature, Origin, Task, TaskDetail};
 use perflane_formats::did_you_mean;
 use perflane_formats::yaml::Node;
 use perflane_scheduler::{ClusterKey, LaneName};
 
-use super::{Submission, Submitter, needs, origin};
+use super::{Submission, Submitter, needs, origin, pairing, runtime};
 use crate::error::Error;
 
 /// Repetitions count.
 const MOST_TESTS: usize = 500_000;
 const MOST_REPEATS: u32 = 1_000;
-const DEEPEST_SET_KEY: usize = 16;
 
 /// A valid build, with its library files pinned.
 pub struct Checked {
@@ -55,6 +53,10 @@ impl Checked {
         self.tasks.iter().any(|task| task.pinned.is_some())
     }
 
+    pub fn is_paired(&self) -> bool {
+        self.detail.pairing.is_some()
+    }
+
     pub fn test_count(&self) -> usize {
         let tests: usize = self.tasks.iter().map(|task| task.tests.len()).sum();
         tests * self.repeat as usize
@@ -69,10 +71,11 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         let cause = format!("a build can be repeated 1 to {MOST_REPEATS} times, not {repeat}");
         return Err(Error::Request(cause));
     }
-    let runtime = runtime(&file, submission)?;
+    let runtime = runtime::of_build(&file, submission)?;
     let specs = chosen(&file, &submission.only_tasks)?;
     let mut detail = BuildDetail::default();
-    detail.base = base;
+    (detail.base, detail.threshold) = (base, submission.threshold);
+    (detail.file, detail.set) = (submission.file_name.clone(), submission.set.clone());
     if specs
         .iter()
         .any(|spec| spec.detail != TaskDetail::default())
@@ -80,7 +83,7 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         detail.tasks = specs.iter().map(|spec| spec.detail.clone()).collect();
     }
     let check = |spec| check_task(spec, &origin, &runtime, submission, library);
-    let tasks = specs.into_iter().map(check);
+    let tasks = specs.iter().copied().map(check);
     let tasks = tasks.collect::<Result<Vec<_>, _>>()?;
     let pinned = tasks.iter().filter_map(|task| task.pinned.as_ref());
     detail.needs = detail.all_needs();
@@ -91,6 +94,13 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
     warnings.sort();
     warnings.dedup();
     warnings.extend(origin::warning(&origin, submission));
+    if let Some(against) = &submission.against {
+        let both: Vec<_> = specs.into_iter().zip(&tasks).collect();
+        let pairing = pairing::check(against, submission, &file, &both, library)?;
+        warnings.extend_from_slice(&pairing.warnings);
+        detail.needs.insert(Feature::PAIRS);
+        detail.pairing = Some(pairing);
+    }
     let lane = match &submission.lane {
         Some(lane) => Some((lane.as_str().into(), None)),
         None => file
@@ -124,39 +134,6 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         return Err(file.place("tasks").error(cause).into());
     }
     Ok(checked)
-}
-
-/// The content of `runtime.yml`. The build's own fields are never references, and the build file's
-/// `runtime` overrides what a webhook supplies.
-fn runtime(file: &BuildFile, submission: &Submission) -> Result<Node, Error> {
-    let fields = Node::from_serialize(&submission.origin.sanitize().over(file.origin.clone()))?;
-    let given = fields.entries().filter(|(_, value)| !value.is_null());
-    let mut runtime = Node::map(given.map(|(key, value)| (key, escape_node(value))));
-    runtime.merge(&submission.supplied.runtime());
-    runtime.merge(&file.runtime);
-    for (key, text) in &submission.set {
-        if key.split('.').any(str::is_empty) || key.split('.').count() > DEEPEST_SET_KEY {
-            return Err(Error::Request(format!(
-                "`{key}` cannot be a key of `runtime`"
-            )));
-        }
-        // Typed only where nothing is lost by it: `8` is a number, `0123` and `1.10` stay text.
-        let typed = Node::from(Node::plain(text).value().clone());
-        let lossless = typed.text().as_ref() == Some(text);
-        runtime.set(
-            key,
-            if lossless {
-                typed
-            } else {
-                text.as_str().into()
-            },
-        );
-    }
-    if let Some(digest) = &submission.binary {
-        // Each worker puts the path of its own copy in its place.
-        runtime.insert("mongodb_binary_archive", format!("uploads/{digest}"));
-    }
-    Ok(runtime)
 }
 
 /// The tasks that `globs` select, by name or by `variant/name`.
@@ -194,11 +171,7 @@ fn check_task(
         // Earlier workers know a stage only by its first name.
         skip.push(stage.name().to_owned());
     }
-    let pinned = match (&spec.bootstrap, &spec.plain) {
-        (None, _) => None,
-        (Some(modules), None) => Some(bootstrap::pin(library, modules, runtime)?),
-        (Some(modules), Some(_)) => Some(bootstrap::pin_cluster(library, modules, runtime)?),
-    };
+    let pinned = pin(spec, runtime, library)?;
     let tests = match spec.plain.as_ref().map(|plain| &plain.tests) {
         None => pinned
             .iter()
@@ -229,7 +202,7 @@ fn check_task(
     };
     let mut env = submission.supplied.environment();
     env.extend(spec.env.clone());
-    let task = Task {
+    let mut task = Task {
         name: spec.name.clone(),
         variant: spec.variant.clone(),
         timeout: spec.timeout,
@@ -242,10 +215,26 @@ fn check_task(
         cluster: ClusterKey(setup_kind.clone()),
         setup_kind,
     };
+    if submission.against.is_some() {
+        task.pair();
+    }
     Ok(CheckedTask {
         task,
         pinned,
         tests,
+    })
+}
+
+/// None for a task that runs on the worker.
+pub(super) fn pin(
+    spec: &TaskSpec,
+    runtime: &Node,
+    library: &Library,
+) -> Result<Option<PinnedTask>, Error> {
+    Ok(match (&spec.bootstrap, &spec.plain) {
+        (None, _) => None,
+        (Some(modules), None) => Some(bootstrap::pin(library, modules, runtime)?),
+        (Some(modules), Some(_)) => Some(bootstrap::pin_cluster(library, modules, runtime)?),
     })
 }
 

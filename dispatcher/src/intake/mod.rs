@@ -6,7 +6,9 @@ mod gather;
 mod listing;
 mod needs;
 mod origin;
+mod pairing;
 mod retry;
+mod runtime;
 mod submission;
 mod submitter;
 mod supplied;
@@ -22,7 +24,7 @@ use perflane_scheduler::{BuildId, ClusterKey, LaneName};
 pub use check::{Checked, check};
 pub use gather::{Gathered, Listing, gather};
 pub(crate) use gather::{MOST_BODY_BYTES, MOST_UPLOAD_BYTES};
-pub use submission::{Overrides, Submission, repository_name, short_branch};
+pub use submission::{Overrides, PairedWith, Submission, repository_name, short_branch};
 pub(crate) use submitter::Submitter;
 pub(crate) use supplied::Supplied;
 
@@ -63,7 +65,12 @@ impl Dispatcher {
         {
             return Ok(receipt);
         }
-        let uploads = submission.files.iter().chain(&submission.binary);
+        let base = submission.against.iter().flat_map(|base| &base.binary);
+        let uploads = submission
+            .files
+            .iter()
+            .chain(&submission.binary)
+            .chain(base);
         if let Some(digest) = self.missing_upload(uploads).await? {
             return Err(Error::Request(format!("nothing was uploaded as {digest}")));
         }

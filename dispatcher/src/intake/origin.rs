@@ -14,7 +14,7 @@ pub(super) fn resolve(submission: &Submission, file: &BuildFile) -> Result<(Orig
     base.branch = base.branch.or(file.base.branch.clone());
     base.ancestors.truncate(Base::MOST_ANCESTORS);
     // A file's `base_branch` may serve mainline builds too, so it alone does not make a patch.
-    if base.revision.is_some() || submission.base.branch.is_some() {
+    if base.revision.is_some() || submission.base.branch.is_some() || submission.against.is_some() {
         origin.kind = origin.kind.or(Some(Kind::Patch));
     }
     check(&origin, &base, file)?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use perflane_dsi::bootstrap::PinnedTask;
 use perflane_fleet::lanes::LanesFile;
-use perflane_fleet::records::{Build, Detailed, JournalEntry, Task, Unit, UnitResult};
+use perflane_fleet::records::{Build, JournalEntry, Task, Unit, UnitResult};
 use perflane_formats::yaml::{self, RepeatedKeys};
 use perflane_scheduler::BuildId;
 use serde::Deserialize;
@@ -27,22 +27,19 @@ impl Dispatcher {
         if old.ended.is_none() {
             return Err(Error::Conflict(format!("build {id} has not ended yet")));
         }
-        let Detailed {
-            record: inputs,
-            detail,
-            ..
-        } = self.fleet.detailed_inputs(id).await?;
-        let unknown = detail.needs.unsupported();
+        let stored = self.fleet.detailed_inputs(id).await?;
+        let unknown = stored.detail.needs.unsupported();
         if !unknown.is_empty() {
             return Err(Error::Conflict(format!(
                 "build {id} needs {unknown}, which this dispatcher lacks; upgrade it"
             )));
         }
-        if self.missing_upload(inputs.uploads()).await?.is_some() {
+        if self.missing_upload(stored.uploads()).await?.is_some() {
             return Err(Error::Conflict(format!(
                 "retention has removed the files that were sent with build {id}; submit it again"
             )));
         }
+        let (inputs, detail) = (stored.record, stored.detail);
         let mut units = self.fleet.units(&old).await?;
         if only_failed {
             let journal = self.fleet.whole_journal(id).await?;

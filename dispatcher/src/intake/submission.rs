@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::notify::{self, Target};
 use perflane_fleet::records::{Base, Kind, Origin};
+use perflane_formats::metric::Share;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -45,6 +46,13 @@ pub struct Submission {
     #[serde(default)]
     pub set: BTreeMap<String, String>,
     pub repeat: Option<u32>,
+    /// Runs the build in pairs with a base.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub against: Option<PairedWith>,
+    /// The smallest change that matters, for metrics that have no threshold of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>, examples("5%"))]
+    pub threshold: Option<Share>,
     /// Marks the build of a `perflane run`.
     #[serde(default)]
     pub attended: bool,
@@ -52,6 +60,20 @@ pub struct Submission {
     pub(crate) submitter: Submitter,
     #[serde(skip)]
     pub(crate) supplied: Supplied,
+}
+
+/// How the base of a paired build differs from the build itself, which is the patch.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PairedWith {
+    pub revision: Option<String>,
+    /// An upload.
+    pub binary: Option<Digest>,
+    /// Dotted keys of `runtime`, and their values.
+    #[serde(default)]
+    pub set: BTreeMap<String, String>,
+    pub max_pairs: Option<u32>,
 }
 
 /// Values that replace the build file's own.

@@ -4,9 +4,11 @@ mod batch;
 mod binary;
 mod dsi_task;
 mod keep;
+mod machine;
 mod plain;
 mod reading;
 mod scratch;
+mod sides;
 mod work_dir;
 
 use std::io;
@@ -17,7 +19,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use perflane_dsi::{Blame, Cluster, Context, Error, Event, Result};
 use perflane_fleet::artifacts::{ArtifactPath, Artifacts};
-use perflane_fleet::records::{TestDetail, TestStatus, UnitResult};
+use perflane_fleet::records::{Machine, TestDetail, TestStatus, UnitResult};
 use perflane_fleet::{Fleet, now};
 use perflane_scheduler::ClusterKey;
 
@@ -37,6 +39,10 @@ pub struct StageRunner {
     scratch: Scratch,
     hosts: Option<Hosts>,
     session: Option<Session>,
+    /// In a paired task, the session of the side whose turn it is not.
+    other_side: Option<Session>,
+    /// Empty until it is needed.
+    own_machine: Vec<Machine>,
     /// Of the tests of the unit that ran last.
     details: Vec<TestDetail>,
 }
@@ -46,6 +52,8 @@ struct Hosts {
     key: ClusterKey,
     /// False once a failure may have left something on them.
     reusable: bool,
+    /// Empty until they are needed.
+    machines: Vec<Machine>,
 }
 
 impl StageRunner {
@@ -64,6 +72,8 @@ impl StageRunner {
             context,
             hosts: None,
             session: None,
+            other_side: None,
+            own_machine: Vec::new(),
             details: Vec::new(),
         })
     }
@@ -109,9 +119,14 @@ impl StageRunner {
     /// Replaces whatever is set up by what `unit` needs. On a failure, `result` has its evidence.
     async fn set_up_cold(&mut self, unit: &Assignment<'_>, result: &mut UnitResult) -> Result<()> {
         self.end_session().await;
+        self.end_other_side(Some(unit)).await;
         let wanted = unit.task().hardware.as_ref();
         if !wanted.is_some_and(|key| self.has_hosts(key)) {
             self.release_hosts().await;
+            if wanted.is_some() && unit.turn.is_some_and(|turn| turn.is_second) {
+                let cause = "the hosts of the pair's first run cannot be used again";
+                return Err(Error::infrastructure(cause));
+            }
         }
         let dir = WorkDir::lay_out(self, unit).await?;
         if let Some(key) = wanted.filter(|_| self.hosts.is_none()) {
@@ -124,6 +139,7 @@ impl StageRunner {
                 cluster: provisioned?,
                 key: key.clone(),
                 reusable: true,
+                machines: Vec::new(),
             });
         }
         match &unit.task().script {
@@ -175,6 +191,9 @@ fn status_for(blame: Blame) -> TestStatus {
 impl Runner for StageRunner {
     async fn set_up(&mut self, unit: &Assignment<'_>) -> Result<Warmth, Box<Outcome>> {
         let task = unit.task();
+        if unit.turn.is_some() {
+            self.turn_to_side(unit).await;
+        }
         let ready = match (&task.script, &self.session) {
             (Some(_), Some(session)) => session.reusable && session.key == task.cluster,
             (None, None) => self.has_hosts(&task.cluster),
@@ -198,6 +217,7 @@ impl Runner for StageRunner {
             None => self.run_dsi_task(unit, &mut result).await,
         };
         (result.started_at, result.took) = (started_at, started.elapsed());
+        self.note_machines(&result).await;
         self.outcome(unit, result, step)
     }
 
@@ -224,7 +244,8 @@ impl Runner for StageRunner {
 
     async fn cool(&mut self) {
         self.end_session().await;
+        self.end_other_side(None).await;
         self.release_hosts().await;
-        self.scratch.clear();
+        self.scratch.clear(None);
     }
 }

@@ -9,7 +9,7 @@ use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::records::{Script, TestDetail, TestResult, TestStatus, UnitResult};
 use perflane_formats::junit::{self, Case};
 use perflane_formats::results::{Reader, Results};
-use perflane_scheduler::ClusterKey;
+use perflane_scheduler::{BuildId, ClusterKey};
 
 use super::dsi_task::failed;
 use super::reading::Reading;
@@ -25,8 +25,10 @@ const REPORTS: &str = "reports";
 pub(super) struct Session {
     pub(super) key: ClusterKey,
     pub(super) reusable: bool,
-    shell: Shell,
-    dir: PathBuf,
+    /// Its build, and its place among that build's tasks.
+    pub(super) task: (BuildId, u32),
+    pub(super) shell: Shell,
+    pub(super) dir: PathBuf,
 }
 
 impl StageRunner {
@@ -53,6 +55,7 @@ impl StageRunner {
         self.session = Some(Session {
             key: unit.task().cluster.clone(),
             reusable: true,
+            task: (unit.build.id.clone(), unit.planned.unit.task),
             shell: shell?,
             dir: dir.path,
         });
@@ -215,9 +218,13 @@ impl StageRunner {
     }
 
     pub(super) async fn end_session(&mut self) {
-        if let Some(session) = self.session.take()
-            && let Err(error) = session.shell.finish().await
-        {
+        if let Some(session) = self.session.take() {
+            self.finish(session).await;
+        }
+    }
+
+    pub(super) async fn finish(&mut self, session: Session) {
+        if let Err(error) = session.shell.finish().await {
             tracing::warn!("{error}");
             self.hosts.iter_mut().for_each(|h| h.reusable = false);
         }

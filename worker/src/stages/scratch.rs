@@ -35,9 +35,9 @@ impl Scratch {
         })
     }
 
-    /// A new, empty directory, in place of all that was here.
-    pub(super) fn fresh(&mut self) -> Result<PathBuf> {
-        self.clear();
+    /// A new, empty directory, in place of all that was here but `kept`.
+    pub(super) fn fresh(&mut self, kept: Option<&Path>) -> Result<PathBuf> {
+        self.clear(kept);
         self.made += 1;
         let path = self.root.join(self.made.to_string());
         let cannot = |cause| Error::infrastructure(format!("{}: {cause}", path.display()));
@@ -50,9 +50,12 @@ impl Scratch {
         self.root.join(name)
     }
 
-    pub(super) fn clear(&self) {
+    pub(super) fn clear(&self, kept: Option<&Path>) {
         let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
-        entries.for_each(|entry| remove(&entry.path()));
+        let paths = entries.map(|entry| entry.path());
+        paths
+            .filter(|path| Some(&**path) != kept)
+            .for_each(|path| remove(&path));
     }
 }
 

@@ -7,7 +7,8 @@ use perflane_dsi::bootstrap::PinnedTask;
 use perflane_dsi::config::escape;
 use perflane_dsi::{Error, Result, TaskOptions};
 use perflane_fleet::artifacts::{ArtifactPath, Digest};
-use perflane_fleet::{bundle, retry_store};
+use perflane_fleet::records::Side;
+use perflane_fleet::{Fleet, bundle, retry_store};
 use perflane_formats::yaml::{self, RepeatedKeys};
 
 use super::{StageRunner, binary};
@@ -21,7 +22,8 @@ pub(super) struct WorkDir {
 impl WorkDir {
     /// A new directory with the build's files and the task's.
     pub(super) async fn lay_out(runner: &mut StageRunner, unit: &Assignment<'_>) -> Result<Self> {
-        let (task, path) = (unit.task(), runner.scratch.fresh()?);
+        let other_side = runner.other_side.as_ref().map(|session| &*session.dir);
+        let (task, path) = (unit.task(), runner.scratch.fresh(other_side)?);
         let skip = task.skip.iter().map(|s| s.parse().map_err(Error::input));
         let mut options = TaskOptions {
             skip: skip.collect::<Result<_>>()?,
@@ -42,9 +44,7 @@ impl WorkDir {
             options.env.push(("PERFLANE_BINARY".into(), copy));
         }
         if task.hardware.is_some() {
-            let read = || runner.fleet.pinned(&unit.build.id, unit.planned.unit.task);
-            let pinned = unit.cancel.run_until_cancelled(retry_store(read)).await;
-            let pinned: PinnedTask = pinned.ok_or_else(Error::cancelled)?.map_err(Error::input)?;
+            let pinned = pinned(&runner.fleet, unit).await?;
             let only = unit.planned.unit.tests.first().filter(|_| task.split);
             pinned.write(&path, &runtime, only.map(String::as_str))?;
         } else {
@@ -53,6 +53,17 @@ impl WorkDir {
         }
         Ok(Self { path, options })
     }
+}
+
+async fn pinned(fleet: &Fleet, unit: &Assignment<'_>) -> Result<PinnedTask> {
+    let task = unit.planned.unit.task;
+    let of_base = unit.turn.filter(|turn| turn.side == Side::Base);
+    if let Some(own) = of_base.and_then(|turn| turn.pairing.pinned_files(task)) {
+        return own.map_err(Error::input);
+    }
+    let read = retry_store(|| fleet.pinned(&unit.build.id, task));
+    let pinned = unit.cancel.run_until_cancelled(read).await;
+    pinned.ok_or_else(Error::cancelled)?.map_err(Error::input)
 }
 
 /// Unpacks the build's `files`, and gives their names.

@@ -15,6 +15,7 @@ use crate::base::stage::Stage;
 use crate::config::Config;
 use crate::config::options::TaskOptions;
 use crate::config::redact::Redactor;
+use crate::host::Host;
 use crate::host::process::{Family, FamilyId};
 use crate::provider::context::{Context, sweep};
 use crate::provider::local::this_machine;
@@ -48,6 +49,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// Each host once, though it may serve in several groups.
+    pub fn hosts(&self) -> Vec<Arc<dyn Host>> {
+        self.hosts.distinct().into_iter().cloned().collect()
+    }
+
     /// Notes what the hosts' homes hold, so that [`Cluster::reset`] can remove what tasks add.
     pub(super) async fn survey_homes(&mut self, context: &Context) -> Result<()> {
         self.homes = HomeContents::survey(&self.hosts, &context.cancel).await?;

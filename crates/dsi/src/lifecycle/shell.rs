@@ -27,6 +27,8 @@ pub struct Shell {
     env: Vec<(String, String)>,
     redactor: Arc<Redactor>,
     cluster: Option<PlainTests>,
+    /// The processes of a shell on the worker.
+    family: Option<Arc<Family>>,
 }
 
 /// How one command went.
@@ -79,6 +81,7 @@ impl Cluster {
             env: run.command_on(&**run.client(), "").env,
             redactor: run.redactor.clone(),
             cluster: Some(tests),
+            family: None,
         })
     }
 }
@@ -87,17 +90,32 @@ impl Shell {
     /// Commands run in `dir` on this machine. What they leave running ends with the shell.
     pub fn on_worker(context: &Context, dir: &Path, options: &TaskOptions) -> Result<Self> {
         let family = Family::guarded(FamilyId::random(), &context.family_records(), &[])?;
+        let family = Arc::new(family);
         let cache = context.cache();
         tokio::spawn(async move { sweep(&cache).await });
         Ok(Self {
-            host: this_machine(context, "worker", &absolute(dir), Arc::new(family))?,
+            host: this_machine(context, "worker", &absolute(dir), family.clone())?,
             env: options.env.clone(),
             redactor: Arc::new(archive::redactor_for_secrets(
                 context,
                 context.secrets_file.as_deref(),
             )?),
             cluster: None,
+            family: Some(family),
         })
+    }
+
+    /// Where its commands run.
+    pub fn host(&self) -> &Arc<dyn Host> {
+        &self.host
+    }
+
+    /// Whether it is on the worker, and nothing that its commands started is still running.
+    pub async fn has_nothing_running(&self) -> bool {
+        match &self.family {
+            Some(family) => !family.has_members().await,
+            None => false,
+        }
     }
 
     /// Runs a command and writes its output to `log`. A command that fails is not an error.

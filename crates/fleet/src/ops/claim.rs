@@ -13,8 +13,8 @@ use crate::ops::{Fleet, Presence, StoreEvent, Update};
 use crate::ports::queue::Ticket;
 use crate::ports::store::Write;
 use crate::records::{
-    Activity, Archive, Holder, Job, JobState, JournalEntry, Progress, Setback, TestDetail,
-    UnitResult, keys,
+    Activity, Archive, Holder, Job, JobState, JournalEntry, PairedTest, Progress, SavedPairs,
+    Setback, TestDetail, UnitResult, keys,
 };
 
 pub struct Claim {
@@ -23,6 +23,8 @@ pub struct Claim {
     token: Token,
     /// False once the job is done, handed back or revoked.
     held: bool,
+    /// Attempts at the current unit that no longer count against its limit.
+    forgiven: u32,
 }
 
 impl Presence {
@@ -36,6 +38,7 @@ impl Presence {
             job,
             token,
             held: true,
+            forgiven: 0,
         }))
     }
 
@@ -149,9 +152,37 @@ impl Claim {
         result: &UnitResult,
         detail: &[TestDetail],
     ) -> Result<(), Error> {
+        let forgiven = std::mem::take(&mut self.forgiven);
         self.write(|job, update| {
+            job.attempts += forgiven;
             job.record(result, detail, update);
             job.attempts = 1;
+        })
+        .await
+    }
+
+    /// The pairs that earlier attempts at the current unit finished, for each of its tests.
+    pub async fn saved_pairs(&mut self) -> Result<Option<Vec<PairedTest>>, Error> {
+        let key = keys::pairs(&self.job.id);
+        let saved = retry_store(|| self.fleet.get::<SavedPairs>(&key)).await?;
+        let saved = saved.map(Seen::into_record);
+        let saved = saved.filter(|saved| saved.position == self.job.next);
+        self.forgiven = saved.as_ref().map_or(0, |saved| saved.forgiven);
+        Ok(saved.map(|saved| saved.tests))
+    }
+
+    /// Keeps the current unit's finished pairs for whoever goes on with it. The unit has made
+    /// progress, so it gets all of its attempts anew.
+    pub async fn save_pairs(&mut self, tests: &[PairedTest]) -> Result<(), Error> {
+        self.forgiven += self.job.attempts.saturating_sub(1);
+        let saved = encode(&SavedPairs {
+            position: self.job.next,
+            forgiven: self.forgiven,
+            tests: tests.to_vec(),
+        });
+        self.write_within_step(|job, update| {
+            job.attempts = 1;
+            update.write.put(keys::pairs(&job.id), &saved);
         })
         .await
     }
@@ -176,7 +207,22 @@ impl Claim {
         .await
     }
 
+    /// Makes a change that ends the set-up or a unit.
     async fn write(&mut self, change: impl Fn(&mut Job, &mut Update)) -> Result<(), Error> {
+        self.write_within_step(|job, update| {
+            change(job, update);
+            if let JobState::Claimed(holder) = &mut job.state {
+                holder.since = now();
+                holder.setting_up = false;
+            }
+        })
+        .await
+    }
+
+    async fn write_within_step(
+        &mut self,
+        change: impl Fn(&mut Job, &mut Update),
+    ) -> Result<(), Error> {
         let writes = |job: &Job| job.holder().map(|holder| holder.writes);
         let before = writes(&self.job);
         let mut backoff = Backoff::default();
@@ -185,8 +231,6 @@ impl Claim {
             change(&mut job, &mut update);
             if let JobState::Claimed(holder) = &mut job.state {
                 holder.writes += 1;
-                holder.since = now();
-                holder.setting_up = false;
             }
             let job = update.put_or_delete_job(&self.job, job);
             match self.fleet.commit(update).await {

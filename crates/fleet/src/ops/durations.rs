@@ -29,8 +29,13 @@ impl TaskDurations {
         Self(format!("history/{}", segments.join("/")))
     }
 
+    /// In pairs a test takes many times as long, so those durations are kept apart.
     pub fn of(project: &str, task: &Task) -> Self {
-        Self::new(project, task.variant.as_deref(), &task.name)
+        let alone = Self::new(project, task.variant.as_deref(), &task.name);
+        match task.runs_in_pairs() {
+            true => Self(format!("{}/paired", alone.0)),
+            false => alone,
+        }
     }
 
     fn index(&self) -> String {

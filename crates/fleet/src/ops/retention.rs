@@ -141,7 +141,7 @@ impl Lead {
             return Ok(0);
         }
         for build in self.fleet().open_builds().await? {
-            for digest in self.fleet().inputs(&build.id).await?.uploads() {
+            for digest in self.fleet().detailed_inputs(&build.id).await?.uploads() {
                 old.retain(|(path, _)| *path != ArtifactPath::upload(digest));
             }
         }

@@ -12,8 +12,8 @@ use crate::ops::{Fleet, Update};
 use crate::ports::store::Page;
 use crate::records::keys::{self, Part, escape};
 pub use crate::records::trends::{
-    ChangePoint, DetailedMeasurement, Measurement, MeasurementDetail, Release, RevisionPlace,
-    Series, SeriesDetail, SeriesName, Step, Triage, TriageState,
+    ChangeDetail, ChangePoint, DetailedMeasurement, MachineChange, Measurement, MeasurementDetail,
+    Release, RevisionPlace, Series, SeriesDetail, SeriesName, Step, Triage, TriageState,
 };
 use crate::records::{Build, Kind};
 
@@ -93,7 +93,8 @@ impl Update {
         added: &[DetailedMeasurement],
     ) {
         self.put_series(old, new, &[]);
-        self.uses_raised_format |= *detail != SeriesDetail::default()
+        self.uses_raised_format |= detail.unit.is_some()
+            || !detail.notes.is_empty()
             || added.iter().any(|new| new.detail.threshold.is_some());
         let id = new.name.id();
         self.write.put(detail_key(&id), encode(detail));

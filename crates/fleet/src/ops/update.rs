@@ -97,6 +97,7 @@ impl Update {
     pub(crate) fn delete_job(&mut self, job: &Seen<Job>) {
         let (key, index) = (keys::job(&job.id), keys::part(&job.id.build, Part::Jobs));
         self.write.guard(&key, Some(job.text())).delete(key);
+        self.write.delete(keys::pairs(&job.id));
         self.write.remove(index, job.id.start.to_string());
         self.announce(StoreEvent::JobGone(job.id.clone()));
     }

@@ -1,12 +1,15 @@
 //! Additional data for records that cannot gain fields, stored in the same JSON. Earlier releases
 //! ignore it, and records without it get the defaults.
 
+use std::collections::BTreeMap;
+
 use perflane_formats::metric::{MetricDetail, MetricRules, Share};
 use perflane_formats::results::Format;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Feature, Features};
+use super::{Feature, Features, Machine, PairedTest, Pairing};
+use crate::ports::artifacts::Digest;
 
 /// A record with its detail under the key `detail`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +42,25 @@ pub struct BuildDetail {
     /// What its tasks' modules need of a worker. See [`BuildDetail::all_needs`].
     #[serde(skip_serializing_if = "Features::is_empty")]
     pub needs: Features,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pairing: Option<Pairing>,
+    /// The smallest change that matters, for metrics that have no threshold of their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<Share>,
+    /// The name of its build file, for commands that run it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// The keys of `runtime` that its submitter set.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub set: BTreeMap<String, String>,
+}
+
+impl Detailed<super::Inputs, BuildDetail> {
+    /// Those of both sides, if the build is paired.
+    pub fn uploads(&self) -> impl Iterator<Item = &Digest> {
+        let base = self.detail.pairing.iter().flat_map(|base| &base.binary);
+        self.record.uploads().chain(base)
+    }
 }
 
 /// Task details count as a need even if `needs` lacks it, as one release stored them without it.
@@ -133,11 +155,21 @@ pub struct TestDetail {
     pub metrics: Vec<MetricDetail>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Each kind of host that it ran on, if it has metrics.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<Machine>,
+    /// In a paired build, the values of both sides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paired: Option<PairedTest>,
 }
 
 impl TestDetail {
     pub fn new(metrics: Vec<MetricDetail>, warnings: Vec<String>) -> Self {
-        Self { metrics, warnings }
+        Self {
+            metrics,
+            warnings,
+            ..Self::default()
+        }
     }
 }
 

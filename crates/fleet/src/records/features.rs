@@ -21,6 +21,8 @@ impl Feature {
     pub const RESULTS: Self = Self(Cow::Borrowed("results"));
     /// A task's `service_setup`, and hosts of the group `server`.
     pub const SERVICES: Self = Self(Cow::Borrowed("services"));
+    /// Running a base and a patch in pairs.
+    pub const PAIRS: Self = Self(Cow::Borrowed("pairs"));
 }
 
 /// The features that a worker has, or that a build needs.
@@ -31,8 +33,9 @@ pub struct Features(BTreeSet<Feature>);
 impl Features {
     /// The features of this binary.
     pub fn supported() -> &'static Self {
-        static SUPPORTED: LazyLock<Features> =
-            LazyLock::new(|| Features([Feature::RESULTS, Feature::SERVICES].into()));
+        static SUPPORTED: LazyLock<Features> = LazyLock::new(|| {
+            Features([Feature::RESULTS, Feature::SERVICES, Feature::PAIRS].into())
+        });
         &SUPPORTED
     }
 

@@ -87,6 +87,10 @@ pub(crate) fn progress(id: &JobId) -> String {
     format!("{}/progress", job(id))
 }
 
+pub(crate) fn pairs(id: &JobId) -> String {
+    format!("{}/pairs", job(id))
+}
+
 pub(crate) fn submission(idempotency_key: &str) -> String {
     format!("submission/{}", escape(idempotency_key))
 }

@@ -6,6 +6,9 @@ mod features;
 mod job;
 mod journal;
 pub(crate) mod keys;
+mod machine;
+mod pairing;
+mod pairs;
 pub(crate) mod trends;
 mod worker;
 
@@ -19,4 +22,8 @@ pub use job::{Holder, Job, JobState, Progress};
 pub use journal::{
     Archive, Counts, FailedCheck, JournalEntry, Log, Setback, TestResult, TestStatus, UnitResult,
 };
+pub use machine::Machine;
+pub use pairing::{Pairing, Side};
+pub(crate) use pairs::SavedPairs;
+pub use pairs::{PairedMetric, PairedTest};
 pub use worker::{Activity, Worker};

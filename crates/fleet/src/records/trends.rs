@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use super::Detailed;
+use super::{Detailed, Machine};
 use crate::base::encode;
 
 /// What one series measures.
@@ -57,6 +57,9 @@ pub struct MeasurementDetail {
     pub converted_from: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub threshold: Option<Share>,
+    /// Each kind of host that it ran on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<Machine>,
 }
 
 pub type DetailedMeasurement = Detailed<Measurement, MeasurementDetail>;
@@ -69,6 +72,29 @@ pub struct SeriesDetail {
     pub unit: Option<String>,
     /// Which measurements were left out of its points or changed to fit them, and why.
     pub notes: Vec<String>,
+    /// For the changes that have any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<ChangeDetail>,
+}
+
+/// Beside a [`ChangePoint`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ChangeDetail {
+    /// Its place in [`Series::changes`].
+    pub number: usize,
+    /// How many values of `order` within its range have no point.
+    pub skipped: u64,
+    pub machine_change: Option<MachineChange>,
+}
+
+/// The machines on the two sides of a change, where they differ.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct MachineChange {
+    pub before: Vec<Machine>,
+    pub after: Vec<Machine>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

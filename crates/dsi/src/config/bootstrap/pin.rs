@@ -240,6 +240,11 @@ impl PinnedTask {
         self.format >= SERVICES_FORMAT
     }
 
+    /// Whether any of its files holds `text`.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.files.values().any(|file| file.contents.contains(text))
+    }
+
     /// What looks wrong but does not stop the task, each with its file and line.
     pub fn warnings(&self) -> &[String] {
         &self.warnings

@@ -151,6 +151,12 @@ impl Family {
         self.id.marks().start + self.commands.fetch_add(1, Ordering::Relaxed) % COMMANDS
     }
 
+    pub(crate) async fn has_members(&self) -> bool {
+        let marks = self.id.marks();
+        let any = tokio::task::spawn_blocking(move || !tree::find(&marks, None).is_empty());
+        any.await.unwrap_or(true)
+    }
+
     /// Kills every member and waits until all are gone.
     pub(crate) async fn end(&self) {
         let marks = self.id.marks();

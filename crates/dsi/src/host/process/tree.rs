@@ -40,7 +40,7 @@ fn read(id: i32) -> Option<Process> {
     })
 }
 
-fn find(marks: &Range<u64>, session: Option<i32>) -> HashSet<i32> {
+pub(super) fn find(marks: &Range<u64>, session: Option<i32>) -> HashSet<i32> {
     let all: Vec<Process> = fs::read_dir("/proc")
         .into_iter()
         .flatten()

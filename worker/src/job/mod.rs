@@ -1,5 +1,8 @@
 //! One claimed job: its units in order, each set up, run and recorded.
 
+mod pairs;
+mod samples;
+
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -28,6 +31,20 @@ pub(crate) enum JobEnd {
     Ran,
     InfrastructureFailed { unit: u32 },
     Inconclusive,
+}
+
+/// One run of a unit, or its set-up if that failed.
+struct Attempt {
+    outcome: Outcome,
+    was_set_up: bool,
+    details: Vec<TestDetail>,
+}
+
+impl Attempt {
+    fn is_sound(&self) -> bool {
+        let result = &self.outcome.result;
+        result.failed_checks.is_empty() && result.tests.iter().all(|t| t.status.is_green())
+    }
 }
 
 type DetailedInputs = Detailed<Inputs, BuildDetail>;
@@ -136,16 +153,22 @@ impl<'a> JobRun<'a> {
         while self.may_go_on().await? {
             let planned = last.insert(self.current().await?);
             let unit = self.assign(&context, planned);
-            let (mut outcome, was_set_up) = match self.set_up(runner, &unit).await? {
-                Ok(()) if !self.claim.is_held() || self.cancel.is_cancelled() => break,
-                Ok(()) => (self.watched(&unit, runner.run(&unit)).await, true),
-                Err(outcome) => (*outcome, false),
+            let pairing = context.inputs.detail.pairing.as_ref();
+            let attempt = match pairing.filter(|_| unit.task().runs_in_pairs()) {
+                Some(pairing) => self.run_pairs(runner, &context, planned, pairing).await?,
+                None => {
+                    let set_up = self.set_up(runner, &unit).await?;
+                    self.run_after(set_up, runner, &unit).await
+                }
             };
-            let cut_short = outcome.result.tests.iter().any(|t| !t.status.is_green());
-            if self.signals.abort.is_cancelled() && cut_short {
+            let Some(Attempt {
+                mut outcome,
+                was_set_up,
+                details,
+            }) = attempt
+            else {
                 break;
-            }
-            let details = runner.take_details();
+            };
             if !outcome.spoiled && was_set_up {
                 self.record(&outcome.result, &details).await?;
                 end = JobEnd::Ran;
@@ -168,6 +191,29 @@ impl<'a> JobRun<'a> {
             .unless_aborted(self.claim.end(archive.as_ref()))
             .await?;
         Ok(end)
+    }
+
+    /// None if the unit gets no result, as the job was taken away or the worker must stop.
+    async fn run_after(
+        &mut self,
+        set_up: Result<(), Box<Outcome>>,
+        runner: &mut dyn Runner,
+        unit: &Assignment<'_>,
+    ) -> Option<Attempt> {
+        let (outcome, was_set_up) = match set_up {
+            Ok(()) if !self.claim.is_held() || self.cancel.is_cancelled() => return None,
+            Ok(()) => (self.watched(unit, runner.run(unit)).await, true),
+            Err(outcome) => (*outcome, false),
+        };
+        let cut_short = outcome.result.tests.iter().any(|t| !t.status.is_green());
+        if self.signals.abort.is_cancelled() && cut_short {
+            return None;
+        }
+        Some(Attempt {
+            outcome,
+            was_set_up,
+            details: runner.take_details(),
+        })
     }
 
     /// None if the build has been cancelled.
@@ -247,6 +293,7 @@ impl<'a> JobRun<'a> {
             reuse_hosts: lanes.settings.workers.reuse_hosts,
             cancel: &context.cancel,
             glimpse: &context.glimpse,
+            turn: None,
         }
     }
 
@@ -288,6 +335,10 @@ impl<'a> JobRun<'a> {
             }
             let UnitProgress { stage, test, log } = unit.glimpse.borrow().clone();
             let output = log.and_then(|log| tail_of(&log).ok()).unwrap_or_default().0;
+            let stage = match (unit.turn, stage) {
+                (Some(turn), Some(stage)) => Some(format!("{stage} of {turn}")),
+                (turn, stage) => stage.or(turn.map(|turn| turn.to_string())),
+            };
             let progress = Progress {
                 stage,
                 test,
