@@ -90,6 +90,22 @@ impl Scale {
         }
     }
 
+    /// A difference of two such numbers, as a fraction of the value that it starts from.
+    pub(crate) fn fraction(self, difference: f64) -> f64 {
+        match self {
+            Self::Logarithm => difference.exp_m1(),
+            Self::PartsOf(_) => difference,
+        }
+    }
+
+    /// The value whose number is `difference` more than that of `value`.
+    pub(crate) fn moved(self, value: f64, difference: f64) -> f64 {
+        match self {
+            Self::Logarithm => value * difference.exp(),
+            Self::PartsOf(typical) => value + difference * typical,
+        }
+    }
+
     pub(crate) fn apply_all(self, values: &[f64]) -> Vec<f64> {
         values.iter().map(|value| self.apply(*value)).collect()
     }
