@@ -132,6 +132,24 @@ fn a_level_that_was_only_ever_a_spike_is_a_change_once_it_stays() {
 }
 
 #[test]
+fn steady_drift_is_reported_as_occasional_steps() {
+    for noise in [0.0, 0.01] {
+        let drift: Vec<_> = (0..200).map(|i| (100.0 - 0.15 * f64::from(i), 1)).collect();
+        let found = changes(&levels(7, noise, &drift));
+        assert!((3..=15).contains(&found.len()), "{found:?}");
+        assert!(found.iter().all(|change| change.after < change.before));
+    }
+}
+
+#[test]
+fn a_sharp_step_shows_after_three_points_in_a_series_that_wanders() {
+    let wave = |i| (100.0 + 4.0 * (f64::from(i) / 5.0).sin(), 1);
+    let mut values = levels(8, 0.005, &(0..103).map(wave).collect::<Vec<_>>());
+    values[100..].iter_mut().for_each(|value| *value *= 0.9);
+    assert_eq!(indexes(&changes(&values)).last(), Some(&100));
+}
+
+#[test]
 fn any_values_give_ordered_changes_within_the_series() {
     let random = &mut StdRng::seed_from_u64(6);
     let odd = [0.0, -1.0, 1.0, 1.01, 2.0, 1e300, -1e300, 1e-300, f64::NAN];

@@ -24,14 +24,17 @@ pub(super) fn is_break(points: &[f64], index: usize) -> bool {
 
 /// The space between the three points on each side of `index`, and the range of the wider three.
 pub(super) fn separation(points: &[f64], index: usize) -> (f64, f64) {
-    let bounds = |start: usize| {
-        let widen = |(low, high): (f64, f64), point: &f64| (low.min(*point), high.max(*point));
-        let side = points[start..start + SHORTEST].iter();
-        side.fold((f64::INFINITY, f64::NEG_INFINITY), widen)
-    };
-    let (old, new) = (bounds(index - SHORTEST), bounds(index));
+    let [old, new] = [index - SHORTEST, index].map(|start| bounds(&points[start..][..SHORTEST]));
     let space = (new.0 - old.1).max(old.0 - new.1);
     (space, (old.1 - old.0).max(new.1 - new.0))
+}
+
+/// The lowest point and the highest.
+pub(super) fn bounds(points: &[f64]) -> (f64, f64) {
+    let widen = |(low, high): (f64, f64), point: &f64| (low.min(*point), high.max(*point));
+    points
+        .iter()
+        .fold((f64::INFINITY, f64::NEG_INFINITY), widen)
 }
 
 /// The standard deviation of a point, judged by its neighbours. Those across a break are left

@@ -1,18 +1,23 @@
 //! Keeps the steps that stand out from the noise of the levels beside them.
 
 use super::SHORTEST;
-use super::noise::is_break;
+use super::noise::{bounds, is_break, separation};
 use crate::robust::{Level, OUTLYING};
 
 /// The least squared t statistic of a step.
 const CONVINCING: f64 = 25.0;
+/// A break this many standard deviations wide is too sudden to come from drift.
+const SUDDEN: f64 = 6.0;
 /// Neighbours count as independent until more than about this many points show otherwise.
 const INDEPENDENT_POINTS: f64 = 10.0;
+/// Steady drift is almost fully correlated, and without this limit it would never be reported.
+const MOST_CORRELATION: f64 = 0.75;
 
 /// A level, and the sums that show how alike its neighbouring points are.
 #[derive(Clone, Copy)]
 struct Stretch {
     level: Level,
+    bounds: (f64, f64),
     squares: f64,
     products: f64,
 }
@@ -29,9 +34,14 @@ impl Stretch {
         }
         Self {
             level,
+            bounds: bounds(points),
             squares,
             products,
         }
+    }
+
+    fn is_apart_from(self, other: Self) -> bool {
+        self.bounds.1 < other.bounds.0 || other.bounds.1 < self.bounds.0
     }
 }
 
@@ -42,10 +52,15 @@ pub(super) fn drop_weak(points: &[f64], edges: &mut Vec<usize>, is_large: impl F
     loop {
         let weak = stretches.windows(2).enumerate().filter_map(|(step, pair)| {
             let (a, b) = (pair[0].level, pair[1].level);
-            let strength = strength(a, b) / long_run_factor(correlation(pair[0], pair[1]));
-            let holds = strength >= CONVINCING
-                && lasts(points, &edges[step..], a, b)
-                && is_large(b.mean - a.mean);
+            let width = break_width(points, &edges[step..]);
+            let strength = match width.is_some_and(|width| width >= SUDDEN) {
+                true if pair[0].is_apart_from(pair[1]) => f64::INFINITY,
+                true => strength(a, b),
+                false => strength(a, b) / long_run_factor(correlation(pair[0], pair[1])),
+            };
+            // At a break all six points count, as among so few one may look like an outlier.
+            let lasts = width.is_some() || a.count.min(b.count) >= SHORTEST;
+            let holds = strength >= CONVINCING && lasts && is_large(b.mean - a.mean);
             (!holds).then_some((step, strength))
         });
         let Some((step, _)) = weak.min_by(|a, b| a.1.total_cmp(&b.1)) else {
@@ -57,11 +72,10 @@ pub(super) fn drop_weak(points: &[f64], edges: &mut Vec<usize>, is_large: impl F
     }
 }
 
-/// Whether both levels have points enough. At a break all six count, as among so few points
-/// one may look like an outlier by chance.
-fn lasts(points: &[f64], edges: &[usize], a: Level, b: Level) -> bool {
+/// The space across the edge between two levels, if that edge is a break.
+fn break_width(points: &[f64], edges: &[usize]) -> Option<f64> {
     let has_room = (edges[1] - edges[0]).min(edges[2] - edges[1]) >= SHORTEST;
-    a.count.min(b.count) >= SHORTEST || has_room && is_break(points, edges[1])
+    (has_room && is_break(points, edges[1])).then(|| separation(points, edges[1]).0)
 }
 
 /// A squared t statistic in which neither level counts as quieter than the two together.
@@ -79,5 +93,6 @@ fn correlation(a: Stretch, b: Stretch) -> f64 {
 
 /// How much correlated neighbours raise the variance of a mean, in a first-order autoregression.
 pub(super) fn long_run_factor(correlation: f64) -> f64 {
-    (1.0 + correlation.max(0.0)) / (1.0 - correlation).clamp(f64::EPSILON, 1.0)
+    let correlation = correlation.clamp(0.0, MOST_CORRELATION);
+    (1.0 + correlation) / (1.0 - correlation)
 }
