@@ -1,8 +1,12 @@
-//! Judges a set of metrics against their baselines: a t test each, corrected by Holm's method.
+//! Judges a set of metrics against their baselines: a t test each, corrected by Holm's method,
+//! and doubted where the table shows that a spike could explain it.
 
-use crate::changes::changes;
-use crate::robust::{Level, OUTLYING, Scale, mean, median, spread};
-use crate::student::two_sided;
+mod gap;
+mod noise;
+mod spikes;
+
+use crate::robust::median;
+use gap::Gap;
 
 /// The chance that any of a set of unchanged metrics is said to have moved, up or down.
 const RISK: f64 = 0.05;
@@ -10,13 +14,8 @@ const RISK: f64 = 0.05;
 const NEGLIGIBLE: f64 = 0.01;
 /// A metric is not called unchanged while its noise could hide a change of this size.
 const NOTABLE: f64 = 0.1;
-const LEAST_FREEDOM: usize = 4;
-/// A point of history this many standard deviations from its level is a spike.
-const SPIKE: f64 = 4.5;
-/// The median of this many runs is safe from a spike.
-const SPIKE_PROOF: usize = 3;
-/// The most points that stand for a level, which may have drifted further back.
-const LEVEL_POINTS: usize = 10;
+/// A smaller fraction is the rounding of floating-point numbers.
+const ROUNDING: f64 = 1e-12;
 
 /// What is known of one metric. All values are finite.
 #[derive(Clone, Debug, Default)]
@@ -48,7 +47,7 @@ pub enum Doubt {
     Chance,
     /// The noise could hide a notable change.
     Noisy,
-    /// The metric, or many beside it, have spiked about as far before.
+    /// The metric, or others beside it, have spiked about as far before.
     Spike,
 }
 
@@ -62,191 +61,94 @@ pub struct Judgement {
     pub noise: Option<f64>,
     /// Before the correction for the number of metrics.
     pub p_value: Option<f64>,
+    /// The 95% interval of the change, as fractions of the baseline, before that correction too.
+    /// None if the noise is unknown or the baseline is zero.
+    pub interval: Option<(f64, f64)>,
 }
 
 /// A judgement for each sample, in their order.
 pub fn compare(samples: &[Sample]) -> Vec<Judgement> {
-    let (mut all, risks): (Vec<_>, Vec<_>) = samples.iter().map(judge_alone).unzip();
-    doubt_spikes(&mut all, &risks);
+    compare_with_thresholds(samples, &[])
+}
+
+/// As [`compare`], given for each sample the smallest change that matters, as a fraction.
+///
+/// A threshold replaces both the 1% below which nothing is a change, and the 10% that noise must
+/// not be able to hide in an unchanged metric. A missing entry is None.
+pub fn compare_with_thresholds(samples: &[Sample], thresholds: &[Option<f64>]) -> Vec<Judgement> {
+    let judge = |(rank, sample)| judge_alone(sample, thresholds.get(rank).copied().flatten());
+    let (mut all, gaps): (Vec<_>, Vec<_>) = samples.iter().enumerate().map(judge).unzip();
+    let table: Vec<_> = gaps.iter().flatten().map(|gap| &gap.noise).collect();
+    for (judgement, gap) in all.iter_mut().zip(&gaps) {
+        if has_moved(judgement) && gap.as_ref().is_some_and(|gap| spikes::explain(gap, &table)) {
+            judgement.shift = Shift::Inconclusive(Doubt::Spike);
+        }
+    }
+    doubt_chance(&mut all);
+    all
+}
+
+fn has_moved(judgement: &Judgement) -> bool {
+    matches!(judgement.shift, Shift::Up | Shift::Down)
+}
+
+/// Holm's correction for the number of metrics.
+fn doubt_chance(all: &mut [Judgement]) {
     let tested = all.iter_mut().filter_map(|j| Some((j.p_value?, j)));
     let mut tested: Vec<_> = tested.collect();
     tested.sort_by(|a, b| a.0.total_cmp(&b.0));
     let (count, mut stands) = (tested.len(), true);
     for (rank, (p_value, judgement)) in tested.into_iter().enumerate() {
         stands &= p_value <= RISK / (count - rank) as f64;
-        if !stands && matches!(judgement.shift, Shift::Up | Shift::Down) {
+        if !stands && has_moved(judgement) {
             judgement.shift = Shift::Inconclusive(Doubt::Chance);
         }
     }
-    all
 }
 
-/// How far a metric has spiked, and how far a spike could explain its difference.
-#[derive(Clone, Copy, Default)]
-struct SpikeRisk {
-    past: f64,
-    /// None if there are runs enough to rule a spike out.
-    difference: Option<f64>,
-}
-
-/// Where many metrics have spiked, the machines are the likely cause, so any metric may spike.
-fn doubt_spikes(judgements: &mut [Judgement], risks: &[SpikeRisk]) {
-    let spikes = risks.iter().map(|risk| risk.past);
-    let spikes: Vec<_> = spikes.filter(|past| *past > 0.0).collect();
-    let are_common = spikes.len() >= SPIKE_PROOF.max(risks.len() / 5);
-    let usual = median(&spikes).filter(|_| are_common).unwrap_or(0.0);
-    for (judgement, risk) in judgements.iter_mut().zip(risks) {
-        let reach = 2.0 * risk.past.max(usual);
-        let has_moved = matches!(judgement.shift, Shift::Up | Shift::Down);
-        if has_moved && risk.difference.is_some_and(|size| size <= reach) {
-            judgement.shift = Shift::Inconclusive(Doubt::Spike);
-        }
-    }
-}
-
-/// The last few values of `history` that lie on one level.
-fn latest_level(history: &[f64]) -> &[f64] {
-    let start = changes(history).last().map_or(0, |change| change.index);
-    &history[start.max(history.len().saturating_sub(LEVEL_POINTS))..]
-}
-
-struct Noise {
-    spread: f64,
-    freedom: usize,
-    /// How far the largest spike went.
-    spike: f64,
-}
-
-impl Noise {
-    /// From groups of values that each lie on one level.
-    fn within(groups: &[&[f64]]) -> Option<Self> {
-        let groups = groups.iter().filter(|group| group.len() > 1);
-        let distances = |group: &&[f64]| {
-            let middle = median(group).unwrap_or_default();
-            group.iter().map(|v| (v - middle).abs()).collect::<Vec<_>>()
-        };
-        let distances: Vec<_> = groups.clone().flat_map(distances).collect();
-        // A few values cannot tell a spike from noise, nor can values that mostly repeat.
-        let usual = spread(&distances);
-        let limit = match distances.len() >= 2 * LEVEL_POINTS {
-            true => (SPIKE * usual).max(NOTABLE / 2.0),
-            false => f64::INFINITY,
-        };
-        let (mut squares, mut freedom) = (0.0, 0);
-        for group in groups {
-            let middle = median(group)?;
-            let kept = group.iter().filter(|v| (*v - middle).abs() <= limit);
-            let centre = mean(kept.clone().copied());
-            freedom += kept.clone().count().saturating_sub(1);
-            squares += kept.map(|value| (value - centre).powi(2)).sum::<f64>();
-        }
-        let spikes = distances.into_iter().filter(|distance| *distance > limit);
-        (freedom >= LEAST_FREEDOM).then(|| Self {
-            spread: (squares / freedom as f64).sqrt().max(f64::EPSILON),
-            freedom,
-            spike: spikes.fold(0.0, f64::max),
-        })
-    }
-
-    fn between_builds(history: &[f64], scale: Scale) -> Option<Self> {
-        let points = scale.apply_all(history);
-        let steps = changes(history).into_iter().map(|change| change.index);
-        let edges: Vec<_> = [0].into_iter().chain(steps).chain([points.len()]).collect();
-        let levels = edges.windows(2).map(|edges| &points[edges[0]..edges[1]]);
-        Self::within(&levels.collect::<Vec<_>>())
-    }
-}
-
-/// The difference between the two sides, on the scale of the noise.
-struct Gap {
-    size: f64,
-    /// The variance of `size`, in variances of one value.
-    variance: f64,
-    /// The value that the candidate is held against.
-    baseline: f64,
-}
-
-fn judge_alone(sample: &Sample) -> (Judgement, SpikeRisk) {
-    let runs = match sample.baseline.is_empty() {
-        true => latest_level(&sample.history),
-        false => &sample.baseline,
-    };
+fn judge_alone(sample: &Sample, threshold: Option<f64>) -> (Judgement, Option<Gap>) {
+    let threshold = threshold.filter(|t| !t.is_nan()).map(|t| t.max(ROUNDING));
+    let levels = gap::levels(&sample.history, threshold);
+    let runs = gap::baseline_runs(sample, &levels);
     let mut judgement = Judgement {
         shift: Shift::Inconclusive(Doubt::Missing),
         baseline: median(runs),
         candidate: median(&sample.candidate),
         noise: None,
         p_value: None,
+        interval: None,
     };
-    let Some((baseline, candidate)) = judgement.baseline.zip(judgement.candidate) else {
-        return (judgement, SpikeRisk::default());
-    };
-    let scale = Scale::of(&[&sample.candidate[..], runs, &sample.history].concat());
-    let [ours, theirs] = [&sample.candidate[..], runs].map(|runs| scale.apply_all(runs));
-    let (noise, gap) = if let Some(noise) = Noise::between_builds(&sample.history, scale) {
-        // Runs of one build share its hosts and its hour, so together they count as one value.
-        let gap = match sample.history.last().filter(|_| sample.baseline.is_empty()) {
-            Some(&last) => gap_to_level(candidate, baseline, last, &theirs, &noise, scale),
-            None => gap_between(candidate, baseline, scale),
-        };
-        (noise, gap)
-    } else if let Some(noise) = Noise::within(&[&ours, &theirs]) {
-        let gap = Gap {
-            size: mean(ours.iter().copied()) - mean(theirs.iter().copied()),
-            variance: 1.0 / ours.len() as f64 + 1.0 / theirs.len() as f64,
-            baseline,
-        };
-        (noise, gap)
-    } else {
+    if runs.is_empty() || sample.candidate.is_empty() {
+        return (judgement, None);
+    }
+    let Some(gap) = Gap::of(sample, &levels, threshold) else {
         judgement.shift = Shift::Inconclusive(Doubt::NoiseUnknown);
-        return (judgement, SpikeRisk::default());
+        return (judgement, None);
     };
-    let error = noise.spread * gap.variance.sqrt();
-    let chance = |size: f64| two_sided(size / error, noise.freedom);
-    let (size, p_value) = (gap.size.abs(), chance(gap.size));
-    let risk = SpikeRisk {
-        past: noise.spike,
-        difference: (ours.len().min(theirs.len()) < SPIKE_PROOF).then_some(size),
-    };
-    judgement.shift = match p_value <= RISK && size >= NEGLIGIBLE {
-        true if gap.size > 0.0 => Shift::Up,
-        true => Shift::Down,
-        false if size < NOTABLE && chance(NOTABLE - size) <= 2.0 * RISK => Shift::Unchanged,
-        false => Shift::Inconclusive(Doubt::Noisy),
-    };
+    judgement.shift = verdict(&gap, threshold);
     judgement.baseline = Some(gap.baseline);
-    (judgement.noise, judgement.p_value) = (Some(noise.spread), Some(p_value));
-    (judgement, risk)
+    judgement.noise = Some(gap.noise.spread);
+    judgement.p_value = Some(gap.p_value());
+    judgement.interval = interval(&gap);
+    (judgement, Some(gap))
 }
 
-fn gap_between(candidate: f64, baseline: f64, scale: Scale) -> Gap {
-    Gap {
-        size: scale.apply(candidate) - scale.apply(baseline),
-        variance: 2.0,
-        baseline,
+fn verdict(gap: &Gap, threshold: Option<f64>) -> Shift {
+    let size = gap.fraction(gap.size).abs();
+    let matters = size + ROUNDING / 2.0 >= threshold.unwrap_or(NEGLIGIBLE);
+    // Each end of a 90% interval is a one-sided test at `RISK`.
+    let (low, high) = gap.bounds(2.0 * RISK);
+    let is_bounded = low.abs().max(high.abs()) < threshold.unwrap_or(NOTABLE);
+    match gap.p_value() <= RISK {
+        true if matters && gap.size > 0.0 => Shift::Up,
+        true if matters => Shift::Down,
+        true => Shift::Unchanged,
+        false if is_bounded => Shift::Unchanged,
+        false => Shift::Inconclusive(Doubt::Noisy),
     }
 }
 
-/// A `last` value that is off its level is a spike, or else a step too new to be seen. The
-/// candidate is not to blame for either, so it is held against whichever is nearer.
-fn gap_to_level(
-    candidate: f64,
-    baseline: f64,
-    last: f64,
-    points: &[f64],
-    noise: &Noise,
-    scale: Scale,
-) -> Gap {
-    let level = Level::of(points, noise.spread);
-    let to_level = Gap {
-        size: scale.apply(candidate) - level.mean,
-        variance: 1.0 + 1.0 / level.count as f64,
-        baseline,
-    };
-    let to_last = gap_between(candidate, last, scale);
-    let is_off = (scale.apply(last) - level.mean).abs() > OUTLYING * noise.spread;
-    match is_off && to_last.size.abs() < to_level.size.abs() {
-        true => to_last,
-        false => to_level,
-    }
+fn interval(gap: &Gap) -> Option<(f64, f64)> {
+    let (low, high) = gap.bounds(RISK);
+    (gap.baseline != 0.0 && low.is_finite() && high.is_finite()).then_some((low, high))
 }

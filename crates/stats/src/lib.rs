@@ -9,7 +9,7 @@ mod student;
 #[doc(hidden)]
 pub use changes::DetectedChange as Change;
 pub use changes::{DetectedChange, changes, changes_of_at_least};
-pub use compare::{Doubt, Judgement, Sample, Shift, compare};
+pub use compare::{Doubt, Judgement, Sample, Shift, compare, compare_with_thresholds};
 pub use paired::{PairedDecision, PairedDesign, PairedJudgement, Pairs, compare_paired};
 pub use robust::median;
 
