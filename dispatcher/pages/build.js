@@ -106,15 +106,19 @@ function metrics({ tests, comparison }) {
   const plain = (test) => test.metrics.map((metric) => ({ ...test, ...metric, test: testName(test), metric: metric.name }));
   const unjudged = comparison ? tests.filter((test) => test.status !== "passed") : tests;
   const [rows, more] = first([...(comparison?.metrics ?? []), ...unjudged.flatMap(plain)], "metrics");
+  const isPaired = Boolean(comparison?.max_pairs);
   const row = (row) => [
     [row.series ? link(address(["trends", row.series]), row.metric) : row.metric, h("small", dotted(row.unit, `${row.better} is better`))],
     [row.test, h("small", taskName(row))],
-    row.threads, number(row.value), number(row.baseline), signed(row.percent),
+    row.threads, number(row.value), number(row.baseline), [signed(row.percent), row.interval && h("small", row.interval.map(signed).join(" to "))],
+    ...(isPaired ? [row.pairs] : []),
     row.verdict && [badge(row.verdict), row.reason && h("small", row.reason)],
   ];
-  const headings = ["Metric", "Test", "Threads>", "Value>", "Baseline>", "Change>", "Verdict"];
+  const headings = ["Metric", "Test", "Threads>", "Value>", "Baseline>", "Change>", ...(isPaired ? ["Pairs>"] : []), "Verdict"];
   const against = comparison && h("small", `against ${comparison.against}`);
-  return rows.length > 0 && section("metrics", "Metrics", against, table(headings, rows.map(row)), more);
+  const notes = comparison?.notes.map((note) => h("p.notice", note));
+  const settle = comparison?.settle && [h("p", "To settle what is inconclusive:"), h("pre", comparison.settle)];
+  return rows.length > 0 && section("metrics", "Metrics", against, notes, table(headings, rows.map(row)), more, settle);
 }
 
 function tests(build) {

@@ -2,7 +2,7 @@
 
 import { Refusal, post, redraw, refresh } from "./api.js";
 import { badge, h } from "./dom.js";
-import { short, signed } from "./format.js";
+import { dotted, machines, short, signed } from "./format.js";
 
 /** Why the last attempt on a change failed, by the change's id. */
 const refusals = new Map();
@@ -11,6 +11,13 @@ export const isOpen = (change) => change.regression && !change.undone && change.
 export const kind = (change) => (change.regression ? "regression" : "improvement");
 export const size = (change) => h(`strong.${kind(change)}`, signed(change.percent) ?? "from zero");
 export const range = (change) => `${short(change.last_before)}..${short(change.first_after)}`;
+
+/** What else than its likeliest revision may have caused a change. */
+export function otherCauses({ skipped, machine_change: moved }) {
+  const machine = moved && `The machine changed too, from ${machines(moved.before)} to ${machines(moved.after)}`;
+  const text = dotted(skipped > 0 && "Revisions in the range have not run", machine);
+  return text !== "" && h("small.causes", text);
+}
 
 export function state(change) {
   const word = change.state !== "open" ? change.state : change.undone ? "undone" : change.regression && "open";

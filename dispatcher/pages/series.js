@@ -1,10 +1,10 @@
 // One metric over time.
 
 import { address, choose, get, redraw, setting } from "./api.js";
-import { kind, range, size, state, triage } from "./changes.js";
+import { kind, otherCauses, range, size, state, triage } from "./changes.js";
 import { chart } from "./chart.js";
 import { empty, h, link, section, select } from "./dom.js";
-import { count, dotted, moment, number, seriesPlace, short } from "./format.js";
+import { count, dotted, machines, moment, number, seriesPlace, short } from "./format.js";
 
 const SPANS = [["50", "Last 50"], ["250", "Last 250"], ["Infinity", "All revisions"]];
 /** The revision that is pointed at. */
@@ -40,7 +40,7 @@ const buildLinks = (point) => point?.builds.map((id) => [" · build ", link(addr
 
 function readout(point, unit) {
   const runs = point.values.length > 1 && `median of ${count(point.values.length, "run")}`;
-  const facts = dotted(...point.tags, moment(point.time), runs);
+  const facts = dotted(...point.tags, moment(point.time), runs, machines(point.machines));
   return [h("strong", number(point.value)), unit && ` ${unit}`, " at ", h("span.id", short(point.revision)), ` · ${facts}`, buildLinks(point)];
 }
 
@@ -48,5 +48,5 @@ function describe(change, { points }) {
   const heading = h("h3", size(change), ` ${kind(change)} at `, h("span.id", short(change.revision)), " ", state(change));
   const facts = `From ${number(change.before)} to ${number(change.after)} · within ${range(change)}`;
   const builds = buildLinks(points.find((point) => point.revision === change.revision));
-  return h("article", { id: change.id }, h("div.heading", h("div", heading, h("small", facts, builds)), triage([change])));
+  return h("article", { id: change.id }, h("div.heading", h("div", heading, h("small", facts, builds), otherCauses(change)), triage([change])));
 }

@@ -1,7 +1,7 @@
 // A project's regressions, and a small graph of each of its metrics.
 
 import { address, choose, get, redraw, setting } from "./api.js";
-import { isOpen, range, size, state, triage } from "./changes.js";
+import { isOpen, otherCauses, range, size, state, triage } from "./changes.js";
 import { sparkline } from "./chart.js";
 import { badge, empty, h, link, search, section, select, some, table } from "./dom.js";
 import { count, number, seriesPlace, short } from "./format.js";
@@ -41,7 +41,7 @@ function changeTable(changes, name) {
   const [first, more] = some(changes, shown, name, redraw);
   const row = (change) => [
     [link(address(["trends", change.series]), change.metric), h("small", seriesPlace(change))],
-    size(change), number(change.before), number(change.after), h("span.id", range(change)), !isOpen(change) && state(change),
+    size(change), number(change.before), number(change.after), [h("span.id", range(change)), otherCauses(change)], !isOpen(change) && state(change),
   ];
   return [table(["Metric", "Change>", "Before>", "After>", "Revisions", "State"], first.map(row)), more];
 }
@@ -51,7 +51,8 @@ function regressions(open) {
   const groups = [...Map.groupBy(open, (change) => JSON.stringify([change.branch, change.revision]))];
   const [first, more] = some(groups, shown, "open", redraw);
   const group = ([key, changes]) => {
-    const heading = h("h3", h("span.id", short(changes[0].revision)), ` made ${count(changes.length, "metric")} worse`);
+    const [first] = changes;
+    const heading = h("h3", h("span.id", first.skipped > 0 ? range(first) : short(first.revision)), ` made ${count(changes.length, "metric")} worse`);
     return h("article", { id: `group-${changes[0].id}` }, h("div.heading", heading, triage(changes)), changeTable(changes, key));
   };
   const none = empty("None. A regression shows here once three builds in a row agree on it.");

@@ -47,6 +47,10 @@ pub(super) fn check(
         .filter_map(|(_, t)| t.pinned.as_ref())
         .collect();
     pairing.warnings = warnings(against, &submission.build_file, &pinned);
+    if binary.is_some() && against.binary.is_none() && against.set.is_empty() {
+        let warning = "both sides get the same --binary; --against-binary gives the base its own";
+        pairing.warnings.push(warning.to_owned());
+    }
     Ok(pairing)
 }
 

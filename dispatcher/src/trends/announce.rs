@@ -49,7 +49,15 @@ pub(super) async fn announce(
 }
 
 fn summary(change: &ChangeView, others: usize) -> String {
-    let (name, revision) = (&change.name, &change.step.revision);
+    let (name, step) = (&change.name, &change.step);
+    let place = match change.skipped {
+        0 => format!("at {}", step.revision),
+        _ => format!("in {}..{}", step.last_before, step.first_after),
+    };
+    let machine = match change.machine_change {
+        Some(_) => ", where the machine changed too",
+        None => "",
+    };
     let task = Task::label(&name.task, name.variant.as_deref());
     let size = change
         .percent
@@ -59,5 +67,5 @@ fn summary(change: &ChangeView, others: usize) -> String {
         _ => format!(", and {others} more"),
     };
     let (project, test, metric) = (&name.project, &name.test, &name.metric);
-    format!("regression in {project} at {revision}: {task} {test} {metric}{size}{more}")
+    format!("regression in {project} {place}: {task} {test} {metric}{size}{machine}{more}")
 }

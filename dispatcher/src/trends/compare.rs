@@ -1,23 +1,21 @@
 //! Whether a build is slower than its baseline.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 use perflane_fleet::records::{Build, Task};
-use perflane_fleet::trends::{DetailedMeasurement, MeasurementDetail, Release, SeriesName};
+use perflane_fleet::trends::{Release, SeriesName};
+use perflane_formats::metric::Share;
 use perflane_scheduler::BuildId;
-use perflane_stats::Sample;
 
 use super::baseline::Project;
-use super::comparison::{Against, Comparison, ComparisonRow};
+use super::comparison::{Against, Comparison};
 use super::measured::{BuildMetrics, Measured};
-use super::rules::convention::Convention;
-use super::rules::mainline::Mainline;
-use super::rules::points::{points, tagged, values};
-use super::{SERIES_AT_ONCE, calculate};
+use super::settle::{OtherSide, Rerun};
+use super::{SERIES_AT_ONCE, calculate, paired};
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 
-/// The most points of history that noise is measured on.
-const NOISE_POINTS: usize = 200;
 const MISSING_IN_REFUSAL: usize = 20;
 
 /// Where the other side's runs come from.
@@ -58,6 +56,34 @@ impl Dispatcher {
     ) -> Result<Comparison, Error> {
         against.check()?;
         let (build, ours) = self.results(id, against.task.as_deref()).await?;
+        match ours
+            .detail
+            .pairing
+            .clone()
+            .filter(|_| !against.names_a_baseline())
+        {
+            None => self.compare_unpaired(build, ours, against).await,
+            Some(_) if against.threshold.is_some() => Err(Error::Request(format!(
+                "build {id} ran in pairs, and stopped by the threshold that it was given then"
+            ))),
+            Some(pairing) => {
+                let task = against.task.clone();
+                let compare = move || paired::compare(&build, &ours, &pairing, task.as_deref());
+                let comparison = calculate(compare).await;
+                match comparison.metrics.is_empty() && comparison.missing.is_empty() {
+                    true => Err(Error::Conflict(nothing_measured(id))),
+                    false => Ok(comparison),
+                }
+            }
+        }
+    }
+
+    async fn compare_unpaired(
+        &self,
+        build: Build,
+        ours: BuildMetrics,
+        against: &Against,
+    ) -> Result<Comparison, Error> {
         let project = Project {
             dispatcher: self,
             build: &build,
@@ -66,7 +92,7 @@ impl Dispatcher {
             excluded: self.fleet.excluded_builds(&build.origin.project).await?,
         };
         let mainline = project.mainline(against).await?;
-        let (reference, name) = self.reference(&build, &ours.measured, against).await?;
+        let (reference, name, other_side) = self.reference(&build, &ours, against).await?;
         let missing = project
             .missing(&mainline, &reference, against.task.as_deref())
             .await?;
@@ -75,7 +101,7 @@ impl Dispatcher {
             let listed =
                 listed.map(|one| format!("; `{}` is missing, as {}", one.metric, one.reason));
             return Err(Error::Conflict(
-                nothing_measured(id) + &listed.collect::<String>(),
+                nothing_measured(&build.id) + &listed.collect::<String>(),
             ));
         }
         let (measured, mut samples) = (Vec::from_iter(&ours.measured), Vec::new());
@@ -84,22 +110,44 @@ impl Dispatcher {
             samples
                 .extend(try_join_all(some.iter().copied().map(sample).collect::<Vec<_>>()).await?);
         }
-        let (known, samples): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
-        let judged = calculate(move || perflane_stats::compare(&samples)).await;
-        let mut metrics = Vec::new();
-        for (((name, _), (read, has_history)), judged) in
-            measured.into_iter().zip(known).zip(judged)
-        {
-            let name = on(&mainline.branch, name);
-            metrics.push(ComparisonRow::new(name, read, has_history, judged));
+        let (mut settings, samples): (Vec<_>, Vec<_>) = samples.into_iter().unzip();
+        let threshold = against.threshold.or(ours.detail.threshold);
+        for setting in &mut settings {
+            setting.threshold = setting.threshold.or(threshold);
+            // Two tasks are often compared for the very reason that their hosts differ.
+            setting.machines.take_if(|_| against.against_task.is_some());
         }
-        metrics.sort_by_key(|row| row.verdict);
-        Ok(Comparison {
-            build: id.to_string(),
-            against: name.unwrap_or(mainline.name),
-            metrics,
-            missing,
-        })
+        let thresholds: Vec<_> = settings
+            .iter()
+            .map(|s| s.threshold.map(Share::fraction))
+            .collect();
+        let judge = move || perflane_stats::compare_with_thresholds(&samples, &thresholds);
+        let judged = calculate(judge).await;
+
+        let mut comparison = Comparison::new(&build, name.unwrap_or(mainline.name));
+        let notes = settings
+            .iter()
+            .filter_map(|s| Some(s.machines.as_ref()?.note.clone()));
+        comparison.notes = Vec::from_iter(notes.collect::<BTreeSet<_>>());
+        let base = ours
+            .detail
+            .base
+            .revision
+            .clone()
+            .filter(|_| !against.names_a_baseline());
+        let base = base.or_else(|| settings.iter().find_map(|s| s.base_revision.clone()));
+        for (((name, _), setting), judged) in measured.into_iter().zip(settings).zip(judged) {
+            comparison
+                .metrics
+                .push(setting.row(on(&mainline.branch, name), &judged));
+        }
+        comparison.metrics.sort_by_key(|row| row.verdict);
+        comparison.missing = missing;
+        comparison.settle = other_side.and_then(|mut side| {
+            side.revision = side.revision.or(base);
+            Rerun::new(&build, &ours).command(&side, threshold, comparison.metrics.iter())
+        });
+        Ok(comparison)
     }
 
     /// With only the metrics of `task`, which must have some if the build has any.
@@ -123,29 +171,36 @@ impl Dispatcher {
         Ok((build, metrics))
     }
 
-    /// With its name in words, unless it is mainline.
+    /// With its name in words, unless it is mainline, and as the base of a paired run, unless it is
+    /// another task.
     async fn reference(
         &self,
         build: &Build,
-        ours: &Measured,
+        ours: &BuildMetrics,
         against: &Against,
-    ) -> Result<(Reference, Option<String>), Error> {
+    ) -> Result<(Reference, Option<String>, Option<OtherSide>), Error> {
+        let rerun = Rerun::new(build, ours);
         if let Some(tag) = &against.tag {
             let releases = self.fleet.releases(&build.origin.project).await?;
             let release = releases.into_iter().find(|release| release.tag == *tag);
             let release = release.ok_or_else(|| Error::not_found("measured release", tag))?;
-            return Ok((Reference::Release(release), Some(format!("release {tag}"))));
+            let (name, side) = (format!("release {tag}"), rerun.side_of_history());
+            return Ok((Reference::Release(release), Some(name), Some(side)));
         }
         let other_task = against.against_task.as_deref();
         if against.build.is_none() && other_task.is_none() {
-            return Ok((Reference::Mainline, None));
+            return Ok((Reference::Mainline, None, Some(rerun.side_of_history())));
         }
         let id = against.build.clone().unwrap_or(build.id.clone());
-        let theirs = self.results(&id, other_task).await?.1.measured;
+        let (other, theirs) = self.results(&id, other_task).await?;
+        let side = other_task
+            .is_none()
+            .then(|| rerun.side_of_build(&other, &theirs));
+        let theirs = theirs.measured;
         if theirs.is_empty() {
             return Err(Error::Conflict(nothing_measured(&id)));
         }
-        let own_task = other_task.map(|_| sole_task(&theirs).and(sole_task(ours)));
+        let own_task = other_task.map(|_| sole_task(&theirs).and(sole_task(&ours.measured)));
         let own_task = own_task.transpose()?;
         let rename = |(mut name, runs): (SeriesName, _)| {
             name.project.clone_from(&build.origin.project);
@@ -157,7 +212,7 @@ impl Dispatcher {
         };
         let task = other_task.map_or(String::new(), |task| format!("task {task} of "));
         let runs = Reference::Runs(theirs.into_iter().map(rename).collect());
-        Ok((runs, Some(format!("{task}build {id}"))))
+        Ok((runs, Some(format!("{task}build {id}")), side))
     }
 }
 
@@ -166,51 +221,5 @@ pub(super) fn on(branch: &Option<String>, name: &SeriesName) -> SeriesName {
     SeriesName {
         branch: branch.clone(),
         ..name.clone()
-    }
-}
-
-impl Project<'_> {
-    /// In the sign and the unit of the build's own `runs`, with how those are read and whether the
-    /// metric has a history.
-    async fn sample(
-        &self,
-        name: &SeriesName,
-        runs: &DetailedMeasurement,
-        mainline: &Mainline,
-        reference: &Reference,
-    ) -> Result<((MeasurementDetail, bool), Sample), Error> {
-        let there = on(&mainline.branch, name);
-        let log = self.dispatcher.counted(&there, &self.excluded).await?;
-        let has_history = !log.is_empty();
-        let theirs = match reference {
-            Reference::Mainline => Vec::new(),
-            Reference::Release(release) => {
-                let there = on(&release.branch, name);
-                self.dispatcher.counted(&there, &self.excluded).await?
-            }
-            Reference::Runs(theirs) => theirs.get(name).cloned().into_iter().collect(),
-        };
-        let others = if theirs.is_empty() { &log } else { &theirs };
-        let convention = Convention::of_runs(&name.metric, runs, others);
-        let [points, theirs] = [log, theirs].map(|log| points(convention.fit(log).measurements));
-        let part = mainline.part(&points);
-        let mut history = values(&part[part.len().saturating_sub(NOISE_POINTS)..]);
-        let baseline = match reference {
-            Reference::Mainline => None,
-            Reference::Release(release) => Some(tagged(&theirs, &release.tag)),
-            Reference::Runs(_) => Some(theirs.into_iter().flat_map(|point| point.values).collect()),
-        };
-        // Mainline must not stand in for a reference that lacks the metric.
-        if baseline.as_ref().is_some_and(Vec::is_empty) {
-            history.clear();
-        }
-        let sample = Sample {
-            candidate: runs.record.values.clone(),
-            baseline: baseline.unwrap_or_default(),
-            history,
-        };
-        let mut read = runs.detail.clone();
-        read.better = convention.better;
-        Ok(((read, has_history), sample))
     }
 }

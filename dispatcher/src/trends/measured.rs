@@ -2,23 +2,38 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use perflane_fleet::artifacts::Digest;
 use perflane_fleet::records::{
-    Build, BuildDetail, Detailed, Task, TestDetail, TestResult, TestStatus, UnitResult,
+    Build, BuildDetail, Detailed, PairedTest, Task, TestDetail, TestResult, TestStatus, UnitResult,
 };
 use perflane_fleet::trends::{DetailedMeasurement, Measurement, MeasurementDetail, SeriesName};
 use perflane_fleet::{Error, Fleet};
 use perflane_formats::metric::{MetricDetail, MetricRules, direction, unit};
 use perflane_formats::perf::{Better, Metric};
 
+use super::rules::machines::unite;
+
 /// The runs of each metric of a build.
 pub(super) type Measured = BTreeMap<SeriesName, DetailedMeasurement>;
 
 pub(super) struct BuildMetrics {
     pub(super) measured: Measured,
+    /// The tests that ran in pairs, in the order of their names.
+    pub(super) paired: Vec<PairedResult>,
     pub(super) detail: BuildDetail,
+    pub(super) runtime: String,
+    pub(super) binary: Option<Digest>,
     tasks: Vec<Task>,
     /// By the task's place and the test's name.
     tests: HashMap<(usize, String), TestOutcome>,
+}
+
+pub(super) struct PairedResult {
+    /// Without a metric.
+    pub(super) name: SeriesName,
+    pub(super) pairs: PairedTest,
+    /// Why its pairs do not count.
+    pub(super) fault: Option<String>,
 }
 
 /// What became of one test over all its repetitions.
@@ -94,7 +109,10 @@ impl BuildMetrics {
         )?;
         let mut all = Self {
             measured: Measured::new(),
+            paired: Vec::new(),
             detail: inputs.detail,
+            runtime: inputs.record.runtime,
+            binary: inputs.record.binary,
             tasks: inputs.record.tasks,
             tests: HashMap::new(),
         };
@@ -112,6 +130,7 @@ impl BuildMetrics {
                 );
             }
         }
+        all.paired.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(all)
     }
 
@@ -122,24 +141,34 @@ impl BuildMetrics {
             .entry((result.task as usize, test.name.clone()))
             .or_default();
         outcome.warnings.extend_from_slice(&detail.warnings);
-        if let Some(fault) = fault(test, result) {
-            outcome.fault = Some(fault);
+        let name = |metric: &str, threads| SeriesName {
+            project: build.origin.project.clone(),
+            branch: build.origin.branch.clone(),
+            variant: task.variant.clone(),
+            task: task.name.clone(),
+            test: test.name.clone(),
+            metric: metric.to_owned(),
+            threads,
+        };
+        let fault = fault(test, result);
+        self.paired
+            .extend(detail.paired.clone().map(|pairs| PairedResult {
+                name: name("", 0),
+                pairs,
+                fault: fault.clone(),
+            }));
+        if fault.is_some() {
+            outcome.fault = fault;
             return;
         }
+        let machines = &detail.machines;
         let metrics = test.metrics.iter().enumerate();
         for (index, metric) in metrics.filter(|(_, metric)| metric.value.is_finite()) {
-            let name = SeriesName {
-                project: build.origin.project.clone(),
-                branch: build.origin.branch.clone(),
-                variant: task.variant.clone(),
-                task: task.name.clone(),
-                test: test.name.clone(),
-                metric: metric.name.clone(),
-                threads: metric.threads,
-            };
+            let name = name(&metric.name, metric.threads);
             let detail = detail_of(metric, detail.metrics.get(index));
             let first = || Detailed::new(blank_measurement(build), detail.clone());
             let runs = self.measured.entry(name).or_insert_with(first);
+            unite(&mut runs.detail.machines, machines);
             // Each repetition of a script may print another unit.
             runs.record
                 .values

@@ -14,7 +14,6 @@ use super::rules::mainline::Mainline;
 use super::rules::points::{Point, points};
 use super::rules::revision::same_revision;
 use crate::error::Error;
-use crate::views::TaskName;
 
 /// Sorts points as a series does, and ends in their revision.
 type Age = (Option<i64>, Timestamp, String);
@@ -47,18 +46,10 @@ impl Project<'_> {
             is_due && !self.is_measured(name) && task.is_none_or(|task| is_of_task(name, task))
         });
         let explain = |name: SeriesName| {
-            Some(MissingMetric {
-                reason: self
-                    .ours
-                    .why_missing(&on(&self.build.origin.branch, &name))?,
-                of: TaskName {
-                    task: name.task,
-                    variant: name.variant,
-                },
-                test: name.test,
-                metric: name.metric,
-                threads: name.threads,
-            })
+            let reason = self
+                .ours
+                .why_missing(&on(&self.build.origin.branch, &name))?;
+            Some(MissingMetric::new(name, reason))
         };
         Ok(lacking.filter_map(explain).collect())
     }

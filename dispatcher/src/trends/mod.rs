@@ -9,14 +9,17 @@ mod history;
 mod import;
 mod measured;
 mod missing;
+mod paired;
 mod record;
 mod rules;
+mod sample;
+mod settle;
 #[cfg(test)]
 mod tests;
 mod triage;
 mod views;
 
-pub use comparison::{Against, Comparison, ComparisonRow, MissingMetric, Verdict};
+pub use comparison::{Against, Comparison, ComparisonRow, MissingMetric, PairedSamples, Verdict};
 pub use exclude::Exclusion;
 pub use import::{Import, Imported, ImportedMetric, ImportedRun};
 pub(crate) use record::keep_recording;

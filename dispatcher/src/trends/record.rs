@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use perflane_fleet::trends::{DetailedMeasurement, Due, Series, SeriesName};
+use perflane_fleet::trends::{DetailedMeasurement, Due, Series, SeriesDetail, SeriesName};
 use perflane_fleet::{Error, Fleet, Update};
 use perflane_formats::perf::Better;
 use perflane_scheduler::BuildId;
@@ -81,17 +81,23 @@ async fn record(fleet: &Fleet, due: &Due) -> Result<(), Error> {
         if !series.is_empty() {
             update.note_place(&origin.project, origin.branch.as_deref(), &blank);
         }
-        let news = series.iter().flat_map(|s| new_regressions(s, &build.id));
+        let news = series
+            .iter()
+            .flat_map(|(s, detail)| new_regressions(s, detail, &build.id));
         let news: Vec<_> = news.collect();
         announce(fleet, &build, &news, &mut update).await?;
     }
     fleet.commit(update).await.map(drop)
 }
 
-fn new_regressions(series: &Series, build: &BuildId) -> impl Iterator<Item = ChangeView> {
+fn new_regressions(
+    series: &Series,
+    detail: &SeriesDetail,
+    build: &BuildId,
+) -> impl Iterator<Item = ChangeView> {
     let changes = series.changes.iter().enumerate();
     let own = changes.filter(move |(_, c)| c.found_by.as_ref() == Some(build) && !c.withdrawn);
-    let views = own.map(|(number, _)| ChangeView::new(series, number));
+    let views = own.map(|(number, _)| ChangeView::new(series, detail, number));
     views.filter(ChangeView::is_open_regression)
 }
 
@@ -103,7 +109,7 @@ pub(super) async fn add(
     project: &str,
     additions: &[Addition],
     build: Option<&BuildId>,
-) -> Result<(Vec<Series>, usize), Error> {
+) -> Result<(Vec<(Series, SeriesDetail)>, usize), Error> {
     let (mut all, mut count) = (Vec::new(), 0);
     for additions in additions.chunks(SERIES_AT_ONCE) {
         let only_refreshes = additions.iter().any(|a| a.measurements.is_empty());
@@ -136,7 +142,7 @@ async fn prepare(
     project: &str,
     additions: &[Addition],
     build: Option<BuildId>,
-) -> Result<(Update, Vec<Series>, usize), Error> {
+) -> Result<(Update, Vec<(Series, SeriesDetail)>, usize), Error> {
     let ids: Vec<_> = additions.iter().map(|a| a.name.id()).collect();
     // Heads first: if a log or the exclusions then have more than a head knows of, the write fails.
     let heads = fleet.series(&ids).await?;
@@ -154,7 +160,7 @@ async fn prepare(
             });
             log.extend(added.iter().cloned());
             let measurements = log.len();
-            let (history, gaps) = History::with_gaps(&addition.name, log, &excluded);
+            let (mut history, gaps) = History::with_gaps(&addition.name, log, &excluded);
             let better = history
                 .convention
                 .better
@@ -169,7 +175,7 @@ async fn prepare(
                 changes: changes.unwrap_or_default(),
             };
             let threshold = history.convention.threshold;
-            detect::refresh(
+            history.detail.changes = detect::refresh(
                 &mut series,
                 &history.points,
                 &gaps,
@@ -180,7 +186,7 @@ async fn prepare(
                 update.put_detailed_series(head.as_ref(), &series, &history.detail, &added);
             }
             count += added.len();
-            all.push(series);
+            all.push((series, history.detail));
         }
         (update, all, count)
     };

@@ -115,6 +115,79 @@ fn triage_follows_a_change_as_the_revisions_between_are_filled_in() {
     assert_eq!(change.triage.state, TriageState::Dismissed);
 }
 
+/// The changes that stand after `values`, each as its number, revision and state.
+fn standing(series: &mut Series, values: &[f64]) -> Vec<(usize, String, TriageState)> {
+    let measurements = (0..)
+        .zip(values)
+        .map(|(r, value)| measurement(r, 0, *value));
+    refresh(series, &points(measurements.collect()), &[], None, None);
+    let all = series.changes.iter().enumerate();
+    all.filter(|(_, change)| !change.withdrawn)
+        .map(|(number, change)| (number, change.step.revision.clone(), change.triage.state))
+        .collect()
+}
+
+#[test]
+fn a_larger_or_later_regression_is_new_whatever_was_said_of_an_earlier_one() {
+    let blip = [vec![100.0; 20], vec![96.0; 3]].concat();
+    for mark in [
+        TriageState::Dismissed,
+        TriageState::Acknowledged,
+        TriageState::Open,
+    ] {
+        for (recovery, level) in [(0, 50.0), (1, 50.0), (2, 50.0), (4, 50.0), (4, 95.0)] {
+            let mut series = empty(Better::Higher);
+            assert_eq!(standing(&mut series, &blip).len(), 1);
+            series.changes[0].triage.state = mark;
+            let mut values = [blip.clone(), vec![100.0; recovery]].concat();
+
+            let mut changes = Vec::new();
+            for _ in 0..8 {
+                values.push(level);
+                changes = standing(&mut series, &values);
+            }
+
+            let at = format!("r{}", 23 + recovery);
+            let (number, _, state) = changes.iter().find(|change| change.1 == at).unwrap();
+            assert!(*number > 0 && *state == TriageState::Open, "{changes:?}");
+        }
+    }
+}
+
+#[test]
+fn a_marked_change_that_is_no_longer_detected_stays_while_its_points_show_it() {
+    let mut series = empty(Better::Higher);
+    let mut values = [[100.0; 10], [90.0; 10]].concat();
+    standing(&mut series, &values);
+    let mut unmarked = series.clone();
+    series.changes[0].triage.state = TriageState::Acknowledged;
+    for (index, value) in values.iter_mut().enumerate() {
+        *value = if (7..13).contains(&index) {
+            *value
+        } else {
+            [60.0, 95.0, 150.0][index % 3]
+        };
+    }
+
+    assert_eq!(standing(&mut unmarked, &values), []);
+    assert_eq!(
+        standing(&mut series, &values),
+        [(0, "r10".into(), TriageState::Acknowledged)]
+    );
+    assert_eq!(standing(&mut series, &[100.0; 20]), []);
+}
+
+#[test]
+fn a_step_below_the_usual_floor_is_a_change_where_the_threshold_asks_for_it() {
+    let count = |r| if r < 10 { 1e9 } else { 1.003e9 } + (r * 7 % 5) as f64 * 1e4;
+    let points = points((0..20).map(|r| measurement(r, 0, count(r))).collect());
+    for (threshold, changes) in [("0.1%", 1), ("0.5%", 0), ("none", 0)] {
+        let mut series = empty(Better::Lower);
+        refresh(&mut series, &points, &[], threshold.parse().ok(), None);
+        assert_eq!(series.changes.len(), changes, "{threshold}");
+    }
+}
+
 #[test]
 fn a_rise_in_latency_is_a_regression_until_it_is_undone() {
     let mut series = empty(Better::Lower);

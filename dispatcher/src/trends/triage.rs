@@ -44,7 +44,8 @@ impl Dispatcher {
             triage.state = said.state.unwrap_or(triage.state);
             update.put_series(Some(&old), &new, &[]);
             if self.fleet.commit(update).await? {
-                return Ok(ChangeView::new(&new, number));
+                let detail = self.fleet.series_details(&[series_id.to_owned()]).await?;
+                return Ok(ChangeView::new(&new, &detail[0], number));
             }
         }
     }

@@ -3,7 +3,10 @@
 use futures::future::try_join_all;
 use perflane_fleet::Seen;
 use perflane_fleet::lanes::Pattern;
-use perflane_fleet::trends::{Series, SeriesDetail, SeriesName, Step, Triage, TriageState};
+use perflane_fleet::records::Machine;
+use perflane_fleet::trends::{
+    MachineChange, Series, SeriesDetail, SeriesName, Step, Triage, TriageState,
+};
 use perflane_formats::perf::Better;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -92,6 +95,9 @@ pub struct Point {
     pub values: Vec<f64>,
     pub builds: Vec<String>,
     pub tags: Vec<String>,
+    /// Each kind of host that its builds ran on. Imported points have none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<Machine>,
 }
 
 /// What a tagged build measured, on whichever branch.
@@ -121,10 +127,16 @@ pub struct ChangeView {
     pub percent: Option<f64>,
     #[serde(flatten)]
     pub triage: Triage,
+    /// How many revisions between `last_before` and `first_after` have no point, by their `order`.
+    #[serde(default)]
+    pub skipped: u64,
+    /// Present if the machine changed with it, which may then be the cause.
+    pub machine_change: Option<MachineChange>,
 }
 
 impl ChangeView {
-    pub(super) fn new(series: &Series, number: usize) -> Self {
+    pub(super) fn new(series: &Series, detail: &SeriesDetail, number: usize) -> Self {
+        let detail = detail.changes.iter().find(|one| one.number == number);
         let (id, change) = (series.name.id(), &series.changes[number]);
         let size = perflane_stats::relative(change.step.before, change.step.after);
         Self {
@@ -134,6 +146,8 @@ impl ChangeView {
             step: change.step.clone(),
             percent: size.map(|size| 100.0 * size),
             triage: change.triage.clone(),
+            skipped: detail.map_or(0, |detail| detail.skipped),
+            machine_change: detail.and_then(|detail| detail.machine_change.clone()),
         }
     }
 
@@ -143,9 +157,9 @@ impl ChangeView {
         Some((series, number.parse::<usize>().ok()?.checked_sub(1)?))
     }
 
-    fn all_of(series: &Series) -> impl Iterator<Item = Self> {
+    fn all_of(series: &Series, detail: &SeriesDetail) -> impl Iterator<Item = Self> {
         let standing = (0..series.changes.len()).filter(|n| !series.changes[*n].withdrawn);
-        standing.map(|number| Self::new(series, number))
+        standing.map(|number| Self::new(series, detail, number))
     }
 
     /// Whether it still waits for a person.
@@ -164,6 +178,7 @@ impl Point {
             values: point.values,
             builds: point.builds,
             tags: point.tags,
+            machines: point.machines,
         }
     }
 }
@@ -173,7 +188,7 @@ impl SeriesView {
         let series = series.into_record();
         Self {
             id: series.name.id(),
-            changes: ChangeView::all_of(&series).collect(),
+            changes: ChangeView::all_of(&series, &detail).collect(),
             name: series.name,
             better: series.better,
             unit: detail.unit,
@@ -294,8 +309,8 @@ impl Dispatcher {
         let ids = self.fleet.changed_series(project).await?;
         let mut changes = Vec::new();
         for ids in ids.chunks(LARGEST_PAGE) {
-            let heads = self.fleet.series(ids).await?;
-            changes.extend(heads.iter().flatten().flat_map(|s| ChangeView::all_of(s)));
+            let views = self.series_views(ids).await?;
+            changes.extend(views.into_iter().flat_map(|view| view.changes));
         }
         let size = |change: &ChangeView| change.percent.map_or(f64::INFINITY, f64::abs);
         changes.sort_by(|a, b| size(b).total_cmp(&size(a)));

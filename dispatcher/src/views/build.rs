@@ -54,6 +54,9 @@ pub struct BuildView {
     /// Where a patch left mainline. `revision` is what was tested.
     pub base_revision: Option<String>,
     pub base_branch: Option<String>,
+    /// Whether it ran in pairs with a base. Its metrics are then the patch's.
+    #[serde(default)]
+    pub paired: bool,
     pub tests: Vec<TestRow>,
     pub checks: Vec<CheckView>,
     pub setbacks: Vec<SetbackView>,
@@ -250,6 +253,7 @@ impl Dispatcher {
             summary: BuildSummary::new(&build, &tally, overview.as_ref()),
             base_revision: inputs.detail.base.revision.clone(),
             base_branch: inputs.detail.base.branch.clone(),
+            paired: inputs.detail.pairing.is_some(),
             tests,
             checks: checks.collect(),
             setbacks: setbacks(tasks, journal()),

@@ -2,7 +2,7 @@
 
 use perflane_fleet::Running;
 use perflane_fleet::records::{
-    DetailedEntry, FailedCheck, JournalEntry, Setback, Task, TestResult, TestStatus, Unit,
+    DetailedEntry, FailedCheck, JournalEntry, Machine, Setback, Task, TestResult, TestStatus, Unit,
 };
 use perflane_formats::metric::{Measured, with_details};
 use perflane_formats::perf::Metric;
@@ -54,6 +54,9 @@ pub struct TestRow {
     /// What looked wrong in its results.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// Each kind of host that its metrics were measured on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub machines: Vec<Machine>,
     /// Counts from 1.
     pub repetition: u32,
     /// When its unit started.
@@ -122,6 +125,7 @@ impl TestRow {
                 metrics: test.metrics.clone(),
                 measured: with_details(&test.metrics, &detail.metrics).collect(),
                 warnings: detail.warnings.clone(),
+                machines: detail.machines.clone(),
                 repetition: result.repetition,
                 started_at: Some(time(result.started_at)),
                 message: test.message.clone(),
@@ -150,6 +154,7 @@ impl TestRow {
             metrics: Vec::new(),
             measured: Vec::new(),
             warnings: Vec::new(),
+            machines: Vec::new(),
             repetition: unit.repetition,
             started_at: running.map(|running| time(running.holder.since)),
             message: None,

@@ -335,10 +335,8 @@ impl<'a> JobRun<'a> {
             }
             let UnitProgress { stage, test, log } = unit.glimpse.borrow().clone();
             let output = log.and_then(|log| tail_of(&log).ok()).unwrap_or_default().0;
-            let stage = match (unit.turn, stage) {
-                (Some(turn), Some(stage)) => Some(format!("{stage} of {turn}")),
-                (turn, stage) => stage.or(turn.map(|turn| turn.to_string())),
-            };
+            let turn = unit.turn.map(|t| format!("pair {} ({})", t.pair, t.side));
+            let stage = turn.into_iter().chain(stage).reduce(|a, b| a + " " + &b);
             let progress = Progress {
                 stage,
                 test,

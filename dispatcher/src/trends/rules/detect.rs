@@ -1,33 +1,40 @@
-//! Detects the changes of a series, and matches them to the stored ones so that triage is kept.
+//! Detects the changes of a series, and brings the stored ones up to date.
 
-use perflane_fleet::trends::{ChangePoint, Series, Step, Triage};
+use perflane_fleet::trends::{ChangeDetail, ChangePoint, Series, Step, Triage, TriageState};
 use perflane_formats::metric::Share;
 use perflane_formats::perf::Better;
 use perflane_scheduler::BuildId;
-use perflane_stats::DetectedChange;
+use perflane_stats::{DetectedChange, relative};
 
+use super::machines;
 use super::points::{Point, values};
-use super::revision::same_revision;
+use super::recognise::Line;
 
-/// How many points a change may move beyond its old range and still be the same one.
-const DRIFT: usize = 5;
 const RECENT: usize = 40;
 /// A change is undone once less than this part of it is left.
 const LEFT_OVER: f64 = 0.25;
+/// Smaller steps are sought only for a metric whose threshold is below this.
+const USUAL_FLOOR: f64 = 0.02;
 
-/// Updates the head of a series from its `points`. `gaps` are its excluded revisions.
+/// Updates the head of a series from its `points`, and gives what else is known of its changes.
+/// `gaps` are its excluded revisions.
 pub(crate) fn refresh(
     series: &mut Series,
     points: &[Point],
     gaps: &[(String, usize)],
     threshold: Option<Share>,
     build: Option<&BuildId>,
-) {
-    let values = values(points);
-    let mut found = perflane_stats::changes(&values);
-    found.retain(|change| reaches(threshold, change.before, change.after));
-    let known = recognise(&series.changes, &found, points, gaps);
-    series.changes.iter_mut().for_each(|c| c.withdrawn = true);
+) -> Vec<ChangeDetail> {
+    let (values, line) = (values(points), Line { points, gaps });
+    let found = detect(&values, threshold);
+    let known = line.recognise(&series.changes, &found);
+    for change in &mut series.changes {
+        // What a person has judged is not taken from them while the points still show it.
+        let is_marked = change.triage.state != TriageState::Open || change.triage.ticket.is_some();
+        let step = &change.step;
+        let stays = is_marked && reaches(threshold, step.before, step.after);
+        change.withdrawn |= !(stays && line.still_shows(step, &found));
+    }
     for (which, known) in known.into_iter().enumerate() {
         let step = step(&found[which], &found[which + 1..], points, series.better);
         match known.map(|number| &mut series.changes[number]) {
@@ -42,11 +49,31 @@ pub(crate) fn refresh(
     }
     series.points = points.len();
     series.recent = values[values.len().saturating_sub(RECENT)..].to_vec();
+    let standing = series
+        .changes
+        .iter()
+        .enumerate()
+        .filter(|(_, c)| !c.withdrawn);
+    standing
+        .filter_map(|(number, change)| detail(number, &change.step, line))
+        .collect()
+}
+
+fn detect(values: &[f64], threshold: Option<Share>) -> Vec<DetectedChange> {
+    let floor = threshold
+        .map(Share::fraction)
+        .filter(|own| *own < USUAL_FLOOR);
+    let mut found = match floor {
+        Some(floor) => perflane_stats::changes_of_at_least(values, floor),
+        None => perflane_stats::changes(values),
+    };
+    found.retain(|change| reaches(threshold, change.before, change.after));
+    found
 }
 
 /// Whether a difference reaches the `threshold` of `metrics:`. True without a threshold.
-pub(crate) fn reaches(threshold: Option<Share>, before: f64, after: f64) -> bool {
-    let size = perflane_stats::relative(before, after);
+fn reaches(threshold: Option<Share>, before: f64, after: f64) -> bool {
+    let size = relative(before, after);
     threshold
         .zip(size)
         .is_none_or(|(least, size)| size.abs() >= least.fraction())
@@ -71,39 +98,17 @@ fn step(
     }
 }
 
-/// For each change that was `found`, the nearest stored change in the same direction, if any.
-fn recognise(
-    old: &[ChangePoint],
-    found: &[DetectedChange],
-    points: &[Point],
-    gaps: &[(String, usize)],
-) -> Vec<Option<usize>> {
-    let place = |revision: &str| {
-        let gap = || gaps.iter().find(|gap| same_revision(&gap.0, revision));
-        let own = points
-            .iter()
-            .position(|p| same_revision(&p.revision, revision));
-        own.or_else(|| Some(gap()?.1))
-    };
-    let mut pairs = Vec::new();
-    for (number, ChangePoint { step, .. }) in old.iter().enumerate() {
-        let places = [&step.last_before, &step.revision, &step.first_after].map(|r| place(r));
-        let [Some(first), Some(likeliest), Some(last)] = places else {
-            continue;
-        };
-        for (which, change) in found.iter().enumerate() {
-            let is_alike = (change.after > change.before) == (step.after > step.before);
-            if is_alike && first <= change.latest + DRIFT && change.earliest <= last + DRIFT {
-                pairs.push((change.index.abs_diff(likeliest), number, which));
-            }
-        }
-    }
-    pairs.sort_unstable();
-    let mut known = vec![None; found.len()];
-    for (_, number, which) in pairs {
-        if known[which].is_none() && !known.contains(&Some(number)) {
-            known[which] = Some(number);
-        }
-    }
-    known
+/// None if there is nothing to tell.
+fn detail(number: usize, step: &Step, line: Line<'_>) -> Option<ChangeDetail> {
+    let (good, bad) = (
+        line.index_of(&step.last_before)?,
+        line.index_of(&step.first_after)?,
+    );
+    let orders = line.points[good].order.zip(line.points[bad].order);
+    let span = orders.map_or(0, |(good, bad)| bad.abs_diff(good));
+    let mut detail = ChangeDetail::default();
+    detail.number = number;
+    detail.skipped = span.saturating_sub(bad.abs_diff(good) as u64);
+    detail.machine_change = machines::change_within(line.points, good + 1, bad);
+    (detail.skipped > 0 || detail.machine_change.is_some()).then_some(detail)
 }

@@ -6,6 +6,7 @@ use perflane_fleet::trends::{DetailedMeasurement, SeriesDetail, SeriesName};
 use perflane_scheduler::BuildId;
 
 use super::convention::Convention;
+use super::machines::Machines;
 use super::points::{Point, points};
 use super::revision::same_revision;
 
@@ -25,6 +26,7 @@ impl History {
     ) -> Self {
         let taken_out = take_out(&mut log, excluded);
         let convention = Convention::of(&name.metric, &log);
+        let machines = Machines::of(&log);
         let fitted = convention.fit(log);
         let mut detail = SeriesDetail::default();
         detail.unit.clone_from(&convention.unit);
@@ -53,7 +55,7 @@ impl History {
         }
         Self {
             convention,
-            points: points(fitted.measurements),
+            points: machines.label(points(fitted.measurements)),
             detail,
         }
     }

@@ -4,6 +4,8 @@ pub(super) mod branches;
 pub(super) mod convention;
 pub(super) mod detect;
 pub(super) mod history;
+pub(super) mod machines;
 pub(super) mod mainline;
 pub(super) mod points;
+mod recognise;
 pub(super) mod revision;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use perflane_fleet::records::Machine;
 use perflane_fleet::trends::Measurement;
 use perflane_scheduler::Timestamp;
 
@@ -19,6 +20,8 @@ pub(crate) struct Point {
     pub(crate) values: Vec<f64>,
     pub(crate) builds: Vec<String>,
     pub(crate) tags: Vec<String>,
+    /// Empty until [`super::machines::Machines::label`] fills it.
+    pub(crate) machines: Vec<Machine>,
 }
 
 /// Sorted by `order`. A revision without one comes after all that were submitted before it.
@@ -70,6 +73,7 @@ impl Point {
             values: Vec::new(),
             builds: Vec::new(),
             tags: Vec::new(),
+            machines: Vec::new(),
             at,
         }
     }

@@ -1,0 +1,82 @@
+//! Which machines the points of a series were measured on, and where those changed.
+
+use std::collections::HashMap;
+
+use perflane_fleet::records::Machine;
+use perflane_fleet::trends::{DetailedMeasurement, MachineChange};
+
+use super::points::Point;
+
+/// How many points on each side of a change of machine must agree with it. In a pool of mixed
+/// machines, neighbours differ all the time.
+const SETTLED: usize = 3;
+
+/// By the id of the build.
+pub(crate) struct Machines(HashMap<String, Vec<Machine>>);
+
+impl Machines {
+    pub(crate) fn of(log: &[DetailedMeasurement]) -> Self {
+        let known = log.iter().filter(|one| !one.detail.machines.is_empty());
+        Self(
+            known
+                .map(|one| (one.record.source.clone(), one.detail.machines.clone()))
+                .collect(),
+        )
+    }
+
+    pub(crate) fn label(&self, mut points: Vec<Point>) -> Vec<Point> {
+        for point in &mut points {
+            for machines in point.builds.iter().filter_map(|build| self.0.get(build)) {
+                unite(&mut point.machines, machines);
+            }
+        }
+        points
+    }
+}
+
+pub(crate) fn unite(known: &mut Vec<Machine>, more: &[Machine]) {
+    known.extend_from_slice(more);
+    known.sort();
+    known.dedup();
+}
+
+/// A change of machine just before one of the points `first..=last`.
+pub(crate) fn change_within(points: &[Point], first: usize, last: usize) -> Option<MachineChange> {
+    (first.max(1)..=last).find_map(|edge| {
+        let before = &points[edge.saturating_sub(SETTLED)..edge];
+        let after = &points[edge..points.len().min(edge + SETTLED)];
+        let mut change = MachineChange::default();
+        change.before.clone_from(&before.last()?.machines);
+        change.after.clone_from(&after.first()?.machines);
+        let is_new = |new: &Point| {
+            new.machines.is_empty() || before.iter().all(|old| old.machines != new.machines)
+        };
+        let is_known = !change.before.is_empty() && !change.after.is_empty();
+        (is_known && after.iter().all(is_new)).then_some(change)
+    })
+}
+
+/// How the machines of a build differ from all that its baseline was measured on.
+#[derive(Clone, Debug)]
+pub(crate) struct Difference {
+    pub(crate) note: String,
+    /// Or else only the kernel differs.
+    pub(crate) is_of_hardware: bool,
+}
+
+/// None also if the machines of either side are unknown.
+pub(crate) fn difference(ours: &[Machine], baseline: &[&Point]) -> Option<Difference> {
+    let theirs = || baseline.iter().flat_map(|point| &point.machines);
+    let newest = baseline.iter().rfind(|point| !point.machines.is_empty())?;
+    let hardware = |m: &Machine| (m.cpu.clone(), m.cores, m.instance_type.clone());
+    let has_hardware = |one: &Machine| theirs().any(|other| hardware(other) == hardware(one));
+    let is_new = ours.iter().any(|one| theirs().all(|other| other != one));
+    is_new.then(|| Difference {
+        note: format!(
+            "this build ran on {}, and its baseline on {}",
+            Machine::describe_all(ours),
+            Machine::describe_all(&newest.machines)
+        ),
+        is_of_hardware: !ours.iter().all(has_hardware),
+    })
+}
