@@ -13,8 +13,8 @@ use crate::worker_setup::WorkerOptions;
 
 #[derive(clap::Args)]
 pub(crate) struct Preflight {
-    /// Workers to run the build on [default: one per core; one in all if a task has hosts, so that
-    /// benchmarks run alone]
+    /// Workers to run the build on [default: one per core; one in all if a task has hosts or runs
+    /// in pairs, so that benchmarks run alone]
     #[arg(long, value_name = "N")]
     workers: Option<NonZeroUsize>,
     /// The lanes file [default: lanes.yml here, or else the built-in one]
@@ -57,7 +57,7 @@ impl Preflight {
             let checked = intake::check(&build.gathered.submission, &library)?;
             checked.lane(&lanes.settings)?;
             checked.check_hosts(&lanes.settings)?;
-            if checked.needs_hosts() || self.worker_options.hosts.is_some() {
+            if checked.needs_hosts() || checked.is_paired() || self.worker_options.hosts.is_some() {
                 workers = 1;
             }
             builds.push((build, checked));

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use perflane_dispatcher::intake::{self, Gathered, Listing, Overrides, Submission};
+use perflane_dispatcher::intake::{self, Gathered, Listing, Overrides, PairedWith, Submission};
 use perflane_dispatcher::views::BuildView;
 use perflane_dsi::library::Library;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::BuildFile;
 use perflane_fleet::bundle;
 use perflane_fleet::records::Kind;
+use perflane_formats::metric::Share;
 use perflane_formats::{did_you_mean, text};
 use reqwest::Method;
 
@@ -59,6 +60,43 @@ pub(crate) struct BuildOptions {
     /// The merge base itself, where there is no checkout to find it in
     #[arg(long, value_name = "REVISION")]
     base_revision: Option<String>,
+    /// The smallest change that matters, for metrics that have no threshold of their own [default:
+    /// 5% in a paired run]
+    #[arg(long, value_name = "PERCENT")]
+    threshold: Option<Share>,
+    #[command(flatten)]
+    base: BaseOptions,
+}
+
+/// How the base of a paired run differs from the build as it is given.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Paired runs")]
+#[command(group = clap::ArgGroup::new("paired").multiple(true))]
+struct BaseOptions {
+    /// Run every test in turns with a base that has this revision
+    #[arg(long, value_name = "REVISION", group = "paired")]
+    against: Option<String>,
+    /// Run every test in turns with a base that has this binary
+    #[arg(long, value_name = "PATH", group = "paired")]
+    against_binary: Option<PathBuf>,
+    /// Run every test in turns with a base that has this value in `runtime`
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment, group = "paired")]
+    against_set: Vec<(String, String)>,
+    /// The most pairs of a test [default: 20]
+    #[arg(long, value_name = "N", requires = "paired")]
+    max_pairs: Option<u32>,
+}
+
+impl BaseOptions {
+    /// Its binary is added once that is uploaded.
+    fn paired_with(&self) -> Option<PairedWith> {
+        let mut base = PairedWith::default();
+        (base.revision, base.max_pairs) = (self.against.clone(), self.max_pairs);
+        base.set = self.against_set.iter().cloned().collect();
+        let is_paired =
+            base.revision.is_some() || self.against_binary.is_some() || !base.set.is_empty();
+        is_paired.then_some(base)
+    }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
@@ -74,6 +112,7 @@ fn kind(text: &str) -> Result<Kind, serde_json::Error> {
 pub(crate) struct LocalBuild {
     pub(crate) gathered: Gathered,
     pub(crate) written: BuildFile,
+    base_binary: Option<PathBuf>,
 }
 
 impl BuildOptions {
@@ -93,6 +132,8 @@ impl BuildOptions {
         submission.set = options.set.into_iter().collect();
         submission.repeat = options.repeat;
         submission.lane = options.lane;
+        (submission.against, submission.threshold) =
+            (options.base.paired_with(), options.threshold);
         submission.origin = Overrides {
             project: options.project,
             revision: options.revision,
@@ -109,16 +150,26 @@ impl BuildOptions {
         if submission.origin.project.is_none() && written.origin.project.is_empty() {
             submission.origin.project = checkout::project();
         }
-        if let Some(path) = &self.binary {
-            std::fs::File::open(path).map_err(|cause| {
-                Failure::bad_input(format!("cannot read --binary {}: {cause}", path.display()))
-            })?;
-        }
+        check_readable("--binary", self.binary.as_deref())?;
+        check_readable("--against-binary", self.base.against_binary.as_deref())?;
         let base = file.parent().filter(|base| !base.as_os_str().is_empty());
         let mut gathered = intake::gather(submission, base.unwrap_or(Path::new(".")), listing)?;
         gathered.binary = options.binary;
-        Ok(LocalBuild { gathered, written })
+        Ok(LocalBuild {
+            gathered,
+            written,
+            base_binary: options.base.against_binary,
+        })
     }
+}
+
+fn check_readable(flag: &str, path: Option<&Path>) -> Result<(), Failure> {
+    let Some(path) = path else {
+        return Ok(());
+    };
+    let unreadable = |cause| format!("cannot read {flag} {}: {cause}", path.display());
+    let opened = std::fs::File::open(path).map(drop);
+    opened.map_err(|cause| Failure::bad_input(unreadable(cause)))
 }
 
 /// A name that no file has may be that of a build in the library.
@@ -148,7 +199,11 @@ async fn upload_binary(client: &Client, path: &Path) -> Result<Digest, Failure> 
 }
 
 pub(crate) async fn submit(client: &Client, build: LocalBuild) -> Result<BuildView, Failure> {
-    let LocalBuild { gathered, written } = build;
+    let LocalBuild {
+        gathered,
+        written,
+        base_binary,
+    } = build;
     let mut submission = gathered.submission;
     checkout::find_base(&mut submission, &written);
     if let Some(bundle) = &gathered.bundle {
@@ -156,6 +211,9 @@ pub(crate) async fn submit(client: &Client, build: LocalBuild) -> Result<BuildVi
     }
     if let Some(binary) = &gathered.binary {
         submission.binary = Some(upload_binary(client, binary).await?);
+    }
+    if let Some((base, binary)) = submission.against.as_mut().zip(base_binary) {
+        base.binary = Some(upload_binary(client, &binary).await?);
     }
     let request = || client.request(Method::POST, &["builds"]).json(&submission);
     let build = client.start(request).await?;

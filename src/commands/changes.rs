@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use perflane_formats::metric::Share;
 use perflane_formats::sheet::{self, Choices, Notes, Series};
 use perflane_formats::text;
 use serde_json::json;
@@ -29,6 +30,9 @@ pub(crate) struct Args {
     /// Take the rows as they come, whatever their dates or numbers say
     #[arg(long, conflicts_with = "order_by")]
     keep_order: bool,
+    /// The smallest step to report [default: 2%]
+    #[arg(long, value_name = "PERCENT")]
+    threshold: Option<Share>,
     /// Print a line of JSON for each series
     #[arg(long)]
     json: bool,
@@ -54,14 +58,17 @@ pub(crate) fn run(args: &Args) -> Outcome {
     }
     let series = series?;
     let titles: Vec<_> = series.iter().map(Series::title).collect();
-    let changes = series.iter().map(|s| perflane_stats::changes(&s.values));
+    let changes = series.iter().map(|series| match args.threshold {
+        Some(least) => perflane_stats::changes_of_at_least(&series.values, least.fraction()),
+        None => perflane_stats::changes(&series.values),
+    });
     let (changes, mut found): (Vec<_>, _) = (changes.collect(), Vec::new());
     for ((series, title), changes) in series.iter().zip(&titles).zip(&changes) {
         let mut line = Vec::new();
         for change in changes {
             let label = series.labels.get(change.index).map(String::as_str);
             let size = perflane_stats::relative(change.before, change.after);
-            found.push((title.as_str(), label, change));
+            found.push((title.as_str(), &series.labels[..], change));
             line.push(json!({
                 "index": change.index,
                 "before": change.before,

@@ -1,18 +1,20 @@
 //! `perflane compare`: whether a build is slower than its baseline.
 
 use perflane_dispatcher::trends::{Against, Comparison, Verdict};
+use perflane_formats::metric::Share;
 use reqwest::Method;
 
 use crate::client::Target;
-use crate::console::{print, print_json};
+use crate::console::{note, one_line, print, print_json};
 use crate::failure::{Exit, Outcome};
-use crate::report::describe_comparison;
+use crate::report::{Gate, describe_comparison, describe_in_markdown};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The build to judge
     id: String,
-    /// The build to compare it with [default: mainline at its base revision]
+    /// The build to compare it with [default: the base of its pairs, or else mainline at its base
+    /// revision]
     #[arg(value_name = "BASELINE", group = "baseline")]
     other: Option<String>,
     /// Compare with the release that has this tag
@@ -30,6 +32,11 @@ pub(crate) struct Args {
     /// Compare --task with this task, of the same build or of BASELINE
     #[arg(long, value_name = "TASK", requires = "task", conflicts_with_all = ["tag", "base"])]
     against_task: Option<String>,
+    /// The smallest change that matters, for metrics that have no threshold of their own
+    #[arg(long, value_name = "PERCENT")]
+    threshold: Option<Share>,
+    #[command(flatten)]
+    gate: Gate,
     /// List every metric, however many are unchanged
     #[arg(long)]
     all: bool,
@@ -44,6 +51,8 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let mut against = Against::default();
     (against.tag, against.base, against.branch) = (args.tag, args.base, args.branch);
     (against.task, against.against_task) = (args.task, args.against_task);
+    against.threshold = args.threshold;
+    args.gate.prepare()?;
     let mut path = vec!["builds", &args.id, "comparison"];
     path.extend(args.other.as_deref());
     let client = args.target.connect().await?;
@@ -53,9 +62,20 @@ pub(crate) async fn run(args: Args) -> Outcome {
         true => print_json(&comparison),
         false => print(describe_comparison(&comparison, args.all)),
     }
-    let mut verdicts = comparison.metrics.iter().map(|row| row.verdict);
-    Ok(match verdicts.any(|verdict| verdict == Verdict::Slower) {
-        true => Exit::Failed,
-        false => Exit::Passed,
+    let is_slower = comparison
+        .metrics
+        .iter()
+        .any(|row| row.verdict == Verdict::Slower);
+    let compared = Ok(comparison);
+    let ruling = args.gate.rule(&compared);
+    args.gate
+        .write_markdown(|| describe_in_markdown(&args.id, &compared, ruling.as_ref()))?;
+    Ok(match ruling {
+        Some(ruling) => {
+            note(one_line(&ruling.text));
+            ruling.exit
+        }
+        None if is_slower => Exit::Failed,
+        None => Exit::Passed,
     })
 }

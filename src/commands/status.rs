@@ -1,8 +1,8 @@
 //! `perflane status`: the fleet, or one build.
 
-use perflane_dispatcher::views::FleetView;
+use perflane_dispatcher::views::{BuildView, FleetView};
 
-use crate::client::Target;
+use crate::client::{Client, Target};
 use crate::console::{print, print_json};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::report::{Outputs, describe_fleet};
@@ -26,17 +26,21 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Outcome {
     let client = args.target.connect().await?;
     match args.id {
-        Some(_) if args.wait && client.is_alone => {
-            return Err(Failure::infrastructure(
-                "no dispatcher is running here to wait for",
-            ));
+        Some(id) if args.wait || args.outputs.gate.needs_comparison() => {
+            if client.is_alone && (args.wait || !has_ended(&client, &id).await?) {
+                return Err(Failure::infrastructure(
+                    "no dispatcher is running here to wait for",
+                ));
+            }
+            args.outputs.gate.prepare()?;
+            return args.outputs.await_builds(&client, &[id]).await;
         }
-        Some(id) if args.wait => return args.outputs.await_builds(&client, &[id]).await,
         Some(id) => args
             .outputs
-            .deliver(&[client.get(&["builds", &id]).await?], args.all)?,
-        None if args.outputs.has_files() => {
-            return Err(Failure::bad_input("--junit and --report need a build's id"));
+            .deliver(client.get(&["builds", &id]).await?, args.all)?,
+        None if args.outputs.need_an_end() => {
+            let cause = "--junit and --report need a build's id, and so do --gate and --markdown";
+            return Err(Failure::bad_input(cause));
         }
         None => {
             let fleet: FleetView = client.get(&["fleet"]).await?;
@@ -47,4 +51,9 @@ pub(crate) async fn run(args: Args) -> Outcome {
         }
     }
     Ok(Exit::Passed)
+}
+
+async fn has_ended(client: &Client, id: &str) -> Result<bool, Failure> {
+    let build: BuildView = client.get(&["builds", id]).await?;
+    Ok(build.summary.ended_at.is_some())
 }

@@ -52,7 +52,7 @@ pub(crate) struct RetryArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Results")]
 struct Start {
-    /// Wait for the build to end, and exit with its result; --junit and --report imply it
+    /// Wait for the build to end, and exit with its result; the gate and any file of results imply it
     #[arg(long)]
     wait: bool,
     #[command(flatten)]
@@ -113,7 +113,7 @@ pub(crate) async fn retry(args: RetryArgs) -> Outcome {
 
 impl Start {
     fn waits(&self) -> bool {
-        self.wait || self.outputs.has_files()
+        self.wait || self.outputs.need_an_end()
     }
 
     async fn connect(&self) -> Result<Client, Failure> {

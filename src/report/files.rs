@@ -4,14 +4,16 @@ use std::fs;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use perflane_dispatcher::views::{BuildView, TestRow};
+use perflane_dispatcher::views::TestRow;
 use perflane_fleet::records::TestStatus;
 use perflane_formats::junit::{Case, Status};
 use perflane_formats::metric::Measured;
 use perflane_formats::{Error, evergreen, junit};
 
 use super::build::test_name;
-use crate::failure::Failure;
+use super::comparison;
+use super::outputs::Judged;
+use crate::failure::{Exit, Failure};
 
 /// Also empties the file, so that an earlier run's results cannot pass for this one's.
 pub(super) fn prepare(path: &Path) -> Result<(), Failure> {
@@ -24,9 +26,10 @@ pub(super) fn write(path: &Path, text: &str) -> Result<(), Failure> {
     Ok(written.map_err(|cause| Error::new(path.display(), cause))?)
 }
 
-/// Each test and each failed check, with the time at which it started.
-fn cases(builds: &[BuildView]) -> impl Iterator<Item = (Case, Option<&str>)> {
-    builds.iter().flat_map(|build| {
+/// Each test, each failed check and the gate, with the time at which it started.
+fn cases(builds: &[Judged]) -> impl Iterator<Item = (Case, Option<&str>)> {
+    builds.iter().flat_map(|judged| {
+        let build = &judged.build;
         let tests = build
             .tests
             .iter()
@@ -42,8 +45,34 @@ fn cases(builds: &[BuildView]) -> impl Iterator<Item = (Case, Option<&str>)> {
             };
             (case, build.summary.ended_at.as_deref())
         });
-        tests.chain(checks)
+        let gate = gate_case(judged).map(|case| (case, build.summary.ended_at.as_deref()));
+        tests.chain(checks).chain(gate)
     })
+}
+
+/// Without it, a page of passed tests would stand beside a failed gate.
+fn gate_case(judged: &Judged) -> Option<Case> {
+    let ruling = judged.ruling.as_ref()?;
+    let mut case = Case {
+        suite: "perflane".to_owned(),
+        name: "gate".to_owned(),
+        status: Status::Passed,
+        ..Case::default()
+    };
+    let table = judged
+        .comparison()
+        .map(|found| comparison::describe(found, false));
+    match ruling.exit {
+        Exit::Passed => case.output = table.unwrap_or_default(),
+        _ => {
+            (case.status, case.message, case.details) = (
+                Status::Failed,
+                ruling.text.clone(),
+                table.unwrap_or_default(),
+            )
+        }
+    }
+    Some(case)
 }
 
 /// A test that did not run to its end is an error: no reader may take it for green.
@@ -80,12 +109,12 @@ fn case(test: &TestRow) -> Case {
     }
 }
 
-pub(super) fn junit(builds: &[BuildView]) -> String {
+pub(super) fn junit(builds: &[Judged]) -> String {
     let cases: Vec<_> = cases(builds).map(|(case, _)| case).collect();
     junit::write("perflane", &cases)
 }
 
-pub(super) fn evergreen(builds: &[BuildView]) -> String {
+pub(super) fn evergreen(builds: &[Judged]) -> String {
     let result = |(case, started): (Case, Option<&str>)| {
         let start = started.and_then(|time| humantime::parse_rfc3339(time).ok());
         let start = start.and_then(|time| time.duration_since(UNIX_EPOCH).ok());

@@ -33,7 +33,7 @@ pub(super) async fn follow(client: &Client, id: &str) -> Result<BuildView, Clien
 }
 
 /// The build is stored, so it goes on whatever happens to the dispatcher that accepted it.
-async fn outlast<T, F>(request: impl Fn() -> F) -> Result<T, ClientError>
+pub(super) async fn outlast<T, F>(request: impl Fn() -> F) -> Result<T, ClientError>
 where
     F: Future<Output = Result<T, ClientError>>,
 {

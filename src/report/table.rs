@@ -6,8 +6,7 @@ use crate::console::one_line;
 
 /// A heading that ends in `>` makes a column of numbers. A column that is all blank is left out.
 pub(super) fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]]) -> String {
-    let used = |column: &usize| rows.iter().any(|row| !row[*column].is_empty());
-    let shown: Vec<_> = (0..N).filter(used).collect();
+    let shown = used_columns(rows);
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.set_header(shown.iter().map(|&c| headings[c].trim_end_matches('>')));
@@ -21,6 +20,11 @@ pub(super) fn table<const N: usize>(headings: [&str; N], rows: &[[String; N]]) -
         }
     }
     table.trim_fmt()
+}
+
+pub(super) fn used_columns<const N: usize>(rows: &[[String; N]]) -> Vec<usize> {
+    let used = |column: &usize| rows.iter().any(|row| !row[*column].is_empty());
+    (0..N).filter(used).collect()
 }
 
 /// The text of a value that may be absent.

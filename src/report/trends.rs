@@ -1,123 +1,18 @@
-//! Comparisons, series and their changes for a person to read.
+//! Series and their changes for a person to read.
 
 use std::collections::BTreeMap;
 
-use perflane_dispatcher::trends::{
-    ChangeView, Comparison, ComparisonRow, MissingMetric, SeriesView, Verdict,
-};
-use perflane_dispatcher::views::BuildView;
-use perflane_fleet::records::{Kind, Task, TestStatus};
+use perflane_dispatcher::trends::{ChangeView, SeriesView};
+use perflane_fleet::records::{Machine, Task};
 use perflane_fleet::trends::{SeriesName, TriageState};
+use perflane_stats::DetectedChange;
 
 use super::build::number;
+use super::comparison::percent;
 use super::table::{or_blank, table};
-use crate::client::Client;
-use crate::console::{note, one_line, print};
+use crate::console::one_line;
 
-/// In a longer comparison, unchanged metrics are left out.
-const LONG_LIST: usize = 60;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-
-fn percent(percent: Option<f64>) -> String {
-    or_blank(percent, |percent| format!("{percent:+.1}%"))
-}
-
-/// Prints how a patch compares with its base. Errors are ignored: the tests set the exit status.
-pub(super) async fn compare_patch(client: &Client, build: &BuildView) {
-    let mut passed = build
-        .tests
-        .iter()
-        .filter(|t| t.status == TestStatus::Passed);
-    if build.summary.origin.kind == Some(Kind::Patch) && passed.any(|t| !t.metrics.is_empty()) {
-        match client
-            .get(&["builds", &build.summary.id, "comparison"])
-            .await
-        {
-            Ok(comparison) => print(format!("\n{}", describe_comparison(&comparison, false))),
-            Err(error) => note(format!("warning: it was not compared: {error}")),
-        }
-    }
-}
-
-pub(crate) fn describe_comparison(comparison: &Comparison, all: bool) -> String {
-    let (rows, id) = (&comparison.metrics, &comparison.build);
-    let against = one_line(&comparison.against);
-    let missing = describe_missing(&comparison.missing);
-    if rows.iter().all(|row| row.baseline.is_none()) {
-        let verdict = format!(
-            "build {id} against {against}: inconclusive, as that has none of its {} metric(s)",
-            rows.len()
-        );
-        return Vec::from_iter(missing.into_iter().chain([verdict])).join("\n\n");
-    }
-    let is_shown =
-        |row: &&ComparisonRow| all || rows.len() <= LONG_LIST || row.verdict != Verdict::Unchanged;
-    let cells = |row: &ComparisonRow| {
-        [
-            row.of.label(),
-            row.test.clone(),
-            row.metric.clone(),
-            row.threads.to_string(),
-            or_blank(row.baseline, number),
-            or_blank(row.value, number),
-            row.unit.clone().unwrap_or_default(),
-            percent(row.percent),
-            or_blank(row.noise_percent, |noise| format!("{noise:.1}%")),
-            row.verdict.to_string(),
-            row.reason.clone().unwrap_or_default(),
-        ]
-    };
-    let shown: Vec<_> = rows.iter().filter(is_shown).map(cells).collect();
-    let headings = [
-        "TASK",
-        "TEST",
-        "METRIC",
-        "THREADS>",
-        "BASELINE>",
-        "THIS>",
-        "UNIT",
-        "CHANGE>",
-        "NOISE>",
-        "VERDICT",
-        "WHY",
-    ];
-    let count = |verdict| {
-        let count = rows.iter().filter(|row| row.verdict == verdict).count();
-        format!("{count} {verdict}")
-    };
-    let verdicts = [
-        Verdict::Slower,
-        Verdict::Faster,
-        Verdict::Unchanged,
-        Verdict::Inconclusive,
-    ];
-    let mut parts = Vec::from_iter((!shown.is_empty()).then(|| table(headings, &shown)));
-    if shown.len() < rows.len() {
-        parts.push("unchanged metrics are not shown: perflane compare --all".into());
-    }
-    let mut counts = verdicts.map(count).join(", ");
-    if let Some(missing) = missing {
-        parts.push(missing);
-        counts += &format!(", {} missing", comparison.missing.len());
-    }
-    parts.push(format!("build {id} against {against}: {counts}"));
-    parts.join("\n\n")
-}
-
-fn describe_missing(missing: &[MissingMetric]) -> Option<String> {
-    let cells = |one: &MissingMetric| {
-        [
-            one.of.label(),
-            one.test.clone(),
-            one.metric.clone(),
-            one.threads.to_string(),
-            one.reason.clone(),
-        ]
-    };
-    let rows: Vec<_> = missing.iter().map(cells).collect();
-    let headings = ["TASK", "TEST", "MISSING METRIC", "THREADS>", "WHY"];
-    (!rows.is_empty()).then(|| table(headings, &rows))
-}
 
 fn names(name: &SeriesName) -> [String; 5] {
     [
@@ -211,35 +106,52 @@ pub(crate) fn describe_changes(changes: &[ChangeView]) -> String {
                 "improvement"
             }
             .into(),
-            percent(change.percent),
+            or_blank(change.percent, percent),
             short(&step.revision).to_owned(),
             format!("{}..{}", short(&step.last_before), short(&step.first_after)),
             state.into(),
             change.triage.ticket.clone().unwrap_or_default(),
+            other_causes(change),
         ]
     };
     let headings = [
         "CHANGE", "BRANCH", "TASK", "TEST", "METRIC", "THREADS>", "KIND", "SIZE>", "REVISION",
-        "RANGE", "STATE", "TICKET",
+        "RANGE", "STATE", "TICKET", "NOTE",
     ];
     table(headings, &changes.iter().map(cells).collect::<Vec<_>>())
 }
 
-/// A change in a file's series, with the name of the series and of its row.
-pub(crate) type Found<'a> = (&'a str, Option<&'a str>, &'a perflane_stats::DetectedChange);
+/// What else than its likeliest revision may have caused a change.
+fn other_causes(change: &ChangeView) -> String {
+    let skipped = (change.skipped > 0).then(|| "revisions in the range have not run".to_owned());
+    let machine = change.machine_change.as_ref().map(|machines| {
+        let [before, after] = [&machines.before, &machines.after].map(|m| Machine::describe_all(m));
+        format!("the machine changed too, from {before} to {after}")
+    });
+    Vec::from_iter(skipped.into_iter().chain(machine)).join("; ")
+}
+
+/// A change in a file's series, with the name of the series and the names of its rows, if any.
+pub(crate) type Found<'a> = (&'a str, &'a [String], &'a DetectedChange);
 
 pub(crate) fn describe_found(found: &[Found<'_>]) -> String {
-    let cells = |(series, label, change): &Found<'_>| {
+    let cells = |(series, labels, change): &Found<'_>| {
         let size = perflane_stats::relative(change.before, change.after);
+        let name = |index: usize| labels.get(index).cloned().unwrap_or(index.to_string());
+        let range = (change.earliest < change.latest)
+            .then(|| format!("{}..{}", name(change.earliest - 1), name(change.latest)));
         [
             (*series).to_owned(),
             change.index.to_string(),
-            label.unwrap_or_default().to_owned(),
+            labels.get(change.index).cloned().unwrap_or_default(),
+            range.unwrap_or_default(),
             number(change.before),
             number(change.after),
-            percent(size.map(|size| 100.0 * size)),
+            or_blank(size, |size| percent(100.0 * size)),
         ]
     };
-    let headings = ["SERIES", "INDEX>", "AT", "BEFORE>", "AFTER>", "CHANGE>"];
+    let headings = [
+        "SERIES", "INDEX>", "AT", "RANGE", "BEFORE>", "AFTER>", "CHANGE>",
+    ];
     table(headings, &found.iter().map(cells).collect::<Vec<_>>())
 }
