@@ -10,6 +10,7 @@ mod load;
 mod mixed;
 mod operating;
 mod pages;
+mod paired;
 mod results;
 mod rig;
 mod scaling;

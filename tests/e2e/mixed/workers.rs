@@ -33,6 +33,24 @@ fn an_old_worker_runs_plain_builds_while_one_with_needs_waits_for_a_new_worker()
 }
 
 #[test]
+fn a_paired_build_waits_for_a_worker_that_runs_pairs() {
+    let Some(rig) = Mixed::on_servers() else {
+        return;
+    };
+    let (_leader, _old) = (rig.new_leader(LANES), rig.old_worker());
+    crate::paired::build(&rig, json!({"cmd": crate::paired::OPS}));
+
+    let id = rig.submit(&["b.yml", "--revision=900", "--against=1000"]);
+
+    await_waiting(&rig, &id, "`pairs`");
+    let _new = rig.worker(&[]);
+    assert_eq!(
+        rig.outcome(0, &id)["comparison"]["metrics"][0]["verdict"],
+        "slower"
+    );
+}
+
+#[test]
 fn builds_of_both_kinds_share_a_lane_and_a_mixed_pool() {
     let Some(rig) = Mixed::on_servers() else {
         return;

@@ -6,6 +6,7 @@ mod compare;
 mod counting;
 mod files;
 mod history;
+pub(crate) mod machines;
 mod metrics;
 mod upgrade;
 
