@@ -43,6 +43,10 @@ def compare(earlier: list[str], current: list[str]) -> str:
 def main() -> None:
     prefix = Path(sys.argv[1])
     earlier, current = rounds(prefix, "earlier"), rounds(prefix, "current")
+    if len(earlier[0]) != len(current[0]):
+        # The benchmark itself has changed, so its lines cannot be matched.
+        print("earlier:", *earlier[0], "current:", *current[0], sep="\n")
+        return
     for lines in zip(*earlier, *current, strict=True):
         print(compare(list(lines[: len(earlier)]), list(lines[len(earlier) :])))
 

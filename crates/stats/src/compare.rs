@@ -139,12 +139,11 @@ fn verdict(gap: &Gap, threshold: Option<f64>) -> Shift {
     // Each end of a 90% interval is a one-sided test at `RISK`.
     let (low, high) = gap.bounds(2.0 * RISK);
     let is_bounded = low.abs().max(high.abs()) < threshold.unwrap_or(NOTABLE);
-    match gap.p_value() <= RISK {
+    match gap.p_value() <= RISK && gap.is_beyond_repeats() {
         true if matters && gap.size > 0.0 => Shift::Up,
         true if matters => Shift::Down,
-        true => Shift::Unchanged,
-        false if is_bounded => Shift::Unchanged,
-        false => Shift::Inconclusive(Doubt::Noisy),
+        _ if is_bounded => Shift::Unchanged,
+        _ => Shift::Inconclusive(Doubt::Noisy),
     }
 }
 

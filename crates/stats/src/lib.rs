@@ -11,9 +11,4 @@ pub use changes::DetectedChange as Change;
 pub use changes::{DetectedChange, changes, changes_of_at_least};
 pub use compare::{Doubt, Judgement, Sample, Shift, compare, compare_with_thresholds};
 pub use paired::{PairedDecision, PairedDesign, PairedJudgement, Pairs, compare_paired};
-pub use robust::median;
-
-/// How far `after` is from `before`, as a part of `before`. None if that is zero.
-pub fn relative(before: f64, after: f64) -> Option<f64> {
-    Some((after - before) / before.abs()).filter(|part| part.is_finite())
-}
+pub use robust::{median, relative};

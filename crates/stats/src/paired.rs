@@ -8,8 +8,7 @@
 use std::f64::consts::E;
 
 use crate::compare::{Doubt, Shift};
-use crate::relative;
-use crate::robust::{Scale, mean};
+use crate::robust::{Scale, mean, relative};
 use crate::student::{critical, two_sided};
 
 /// The chance that any unchanged metric is said to have moved in a given direction, and that a
@@ -264,13 +263,8 @@ impl Estimate {
         }
     }
 
-    /// A difference as a part of the baseline, or of a typical value if the baseline is zero.
     fn part(&self, difference: f64) -> f64 {
-        match self.scale {
-            Scale::Logarithm => difference.exp_m1(),
-            Scale::PartsOf(_) if self.levels.0 == 0.0 => difference,
-            Scale::PartsOf(typical) => difference * typical / self.levels.0.abs(),
-        }
+        self.scale.fraction_of(self.levels.0, difference)
     }
 }
 

@@ -13,6 +13,11 @@ pub fn median(values: &[f64]) -> Option<f64> {
     Some(ranked(values, last / 2).midpoint(ranked(values, values.len() / 2)))
 }
 
+/// How far `after` is from `before`, as a part of `before`. None if that is zero.
+pub fn relative(before: f64, after: f64) -> Option<f64> {
+    Some((after - before) / before.abs()).filter(|part| part.is_finite())
+}
+
 /// The value that `rank` others come before.
 pub(crate) fn ranked(values: &[f64], rank: usize) -> f64 {
     *values
@@ -103,6 +108,15 @@ impl Scale {
         match self {
             Self::Logarithm => value * difference.exp(),
             Self::PartsOf(typical) => value + difference * typical,
+        }
+    }
+
+    /// A difference on the scale as a fraction of `baseline`, or of the usual magnitude if that is
+    /// zero.
+    pub(crate) fn fraction_of(self, baseline: f64, difference: f64) -> f64 {
+        match self {
+            Self::PartsOf(usual) if baseline != 0.0 => difference * usual / baseline.abs(),
+            scale => scale.fraction(difference),
         }
     }
 

@@ -74,6 +74,21 @@ fn a_few_percent_between_two_builds_is_not_slower_however_close_their_repeats() 
 }
 
 #[test]
+fn noisy_repeats_without_a_history_show_only_a_large_drop() {
+    let shift = |factor| {
+        compare(&[sample(
+            &mut StdRng::seed_from_u64(2),
+            0.03,
+            [0, 10, 10],
+            factor,
+        )])[0]
+            .shift
+    };
+    assert_eq!(shift(0.83), Shift::Inconclusive(Doubt::Noisy));
+    assert_eq!(shift(0.5), Shift::Down);
+}
+
+#[test]
 fn the_spikes_of_other_metrics_cast_doubt_except_on_a_steady_count() {
     let spiky = against_mainline(&[&QUIET[..3], &[75.0], &QUIET[3..]].concat(), 100.0);
     let verdicts = |spiky_metrics: usize| {
@@ -112,6 +127,9 @@ fn a_threshold_is_the_smallest_change_that_matters() {
         verdict(&QUIET, 100.0, 0.005),
         Shift::Inconclusive(Doubt::Noisy)
     );
+    assert_eq!(verdict(&QUIET, 97.0, 0.05), Shift::Unchanged);
+    let may_reach_it = verdict(&QUIET, 95.3, 0.05);
+    assert_eq!(may_reach_it, Shift::Inconclusive(Doubt::Noisy));
     assert_eq!(verdict(&[100.0; 6], 100.0, 0.0), Shift::Unchanged);
     assert_eq!(verdict(&[100.0; 6], 95.0, 0.05), Shift::Down);
     let stepped = [[1000.0; 6], [1005.0; 6]].concat();

@@ -7,6 +7,7 @@ use perflane_fleet::records::{Build, Task};
 use perflane_fleet::trends::{Release, SeriesName};
 use perflane_formats::metric::Share;
 use perflane_scheduler::BuildId;
+use perflane_stats::{Judgement, Shift};
 
 use super::baseline::Project;
 use super::comparison::{Against, Comparison};
@@ -17,6 +18,8 @@ use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 
 const MISSING_IN_REFUSAL: usize = 20;
+const ON_REPEATS: &str = "without a history, a machine that ran one side at another speed looks like \
+                          a change; a paired run (--against) can tell them apart";
 
 /// Where the other side's runs come from.
 pub(super) enum Reference {
@@ -125,10 +128,18 @@ impl Dispatcher {
         let judged = calculate(judge).await;
 
         let mut comparison = Comparison::new(&build, name.unwrap_or(mainline.name));
+        let has_moved = |judged: &Judgement| matches!(judged.shift, Shift::Up | Shift::Down);
+        let is_unsure = settings
+            .iter()
+            .zip(&judged)
+            .any(|(s, j)| s.rests_on_repeats && has_moved(j));
         let notes = settings
             .iter()
             .filter_map(|s| Some(s.machines.as_ref()?.note.clone()));
         comparison.notes = Vec::from_iter(notes.collect::<BTreeSet<_>>());
+        comparison
+            .notes
+            .extend(is_unsure.then(|| ON_REPEATS.to_owned()));
         let base = ours
             .detail
             .base

@@ -55,5 +55,7 @@ fn without_a_history_the_noise_comes_from_repeats() {
     };
 
     assert_has(&compare(0, "1"), "noise unknown");
-    assert_has(&compare(1, "5"), "1 slower");
+    let repeated = compare(1, "5");
+    assert_has(&repeated, "1 slower");
+    assert_has(&repeated, "note: without a history");
 }

@@ -4,7 +4,7 @@ use super::noise::Noise;
 use super::{NEGLIGIBLE, Sample};
 use crate::changes::{SMALLEST, changes_of_at_least};
 use crate::robust::{Level, OUTLYING, Scale, median};
-use crate::student::two_sided;
+use crate::student::{critical, two_sided};
 
 /// The most points that stand for a level, which may have drifted further back.
 const LEVEL_POINTS: usize = 10;
@@ -16,6 +16,9 @@ const DRIFT: f64 = 6.0;
 /// The most that is allowed for drift, with a history and with nothing but repeats to go by.
 const MOST_DRIFT: f64 = 0.025;
 const MOST_DRIFT_UNSEEN: f64 = 0.035;
+/// With nothing but repeats to go by, a difference must be this many standard deviations, as a
+/// machine that is noisy within one build often runs the whole of the next at another speed.
+const BEYOND_REPEATS: f64 = 8.0;
 
 /// `history`, cut at its steps. A high threshold does not make smaller steps count as noise.
 pub(super) fn levels(history: &[f64], threshold: Option<f64>) -> Vec<&[f64]> {
@@ -46,6 +49,8 @@ pub(super) struct Gap {
     /// The value that the candidate is held against.
     pub(super) baseline: f64,
     pub(super) noise: Noise,
+    /// Or else the noise is that of the repeats.
+    pub(super) has_history: bool,
     /// Whether each side has runs enough to outvote one spike.
     pub(super) is_repeated: bool,
     /// Whether the baseline is a level of the history rather than another build.
@@ -65,7 +70,9 @@ impl Gap {
         let sides = [&sample.candidate[..], runs].map(|runs| scale.apply_all(runs));
         let levels: Vec<_> = levels.iter().map(|level| scale.apply_all(level)).collect();
         let smallest = threshold.unwrap_or(NEGLIGIBLE).min(NEGLIGIBLE);
-        let (noise, most_drift) = match Noise::within(&levels, smallest) {
+        let of_history = Noise::within(&levels, smallest);
+        let has_history = of_history.is_some();
+        let (noise, most_drift) = match of_history {
             Some(noise) if sample.baseline.is_empty() => (noise, 0.0),
             Some(noise) => (noise, MOST_DRIFT),
             None => (Noise::within(&sides, smallest)?, MOST_DRIFT_UNSEEN),
@@ -75,6 +82,7 @@ impl Gap {
             baseline,
             error: noise.spread * std::f64::consts::SQRT_2,
             noise,
+            has_history,
             is_repeated: sides.iter().all(|side| side.len() >= SPIKE_PROOF),
             is_to_level: sample.baseline.is_empty(),
             scale,
@@ -103,19 +111,16 @@ impl Gap {
         }
     }
 
+    pub(super) fn is_beyond_repeats(&self) -> bool {
+        self.has_history || self.size.abs() >= BEYOND_REPEATS * self.noise.spread
+    }
+
     pub(super) fn p_value(&self) -> f64 {
         two_sided(self.size / self.error, self.noise.freedom)
     }
 
-    /// A difference on the scale as a fraction of the baseline, or of the usual magnitude if the
-    /// baseline is zero.
     pub(super) fn fraction(&self, difference: f64) -> f64 {
-        match self.scale {
-            Scale::PartsOf(usual) if self.baseline != 0.0 => {
-                difference * usual / self.baseline.abs()
-            }
-            scale => scale.fraction(difference),
-        }
+        self.scale.fraction_of(self.baseline, difference)
     }
 
     /// The interval, in fractions, that misses the true change with the chance `risk`.
@@ -126,17 +131,4 @@ impl Gap {
             self.fraction(self.size + margin),
         )
     }
-}
-
-/// The t statistic that has the two-sided chance `risk`, by bisection.
-fn critical(risk: f64, freedom: usize) -> f64 {
-    /// Above the statistic for any risk and degrees of freedom used here.
-    const HIGHEST: f64 = 16.0;
-    /// Enough for six decimal places.
-    const HALVINGS: usize = 24;
-    let halve = |(low, high): (f64, f64), _| match low.midpoint(high) {
-        middle if two_sided(middle, freedom) > risk => (middle, high),
-        middle => (low, middle),
-    };
-    (0..HALVINGS).fold((0.0, HIGHEST), halve).1
 }

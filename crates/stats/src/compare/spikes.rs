@@ -19,7 +19,8 @@ const LARGE_TABLE: usize = 10;
 
 /// `table` has the noise of every metric, that of `gap` included.
 pub(super) fn explain(gap: &Gap, table: &[&Noise]) -> bool {
-    let own = match gap.is_repeated {
+    // Only a history can show that a spike does not last for a whole build.
+    let own = match gap.is_repeated && gap.has_history {
         true => &gap.noise.double_spikes,
         false => &gap.noise.spikes,
     };
