@@ -2,9 +2,9 @@
 
 use perflane_dispatcher::trends::{Against, Comparison, Verdict};
 use perflane_formats::metric::Share;
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 
-use crate::client::Target;
+use crate::client::{ClientError, Target};
 use crate::console::{note, one_line, print, print_json};
 use crate::failure::{Exit, Outcome};
 use crate::report::{Gate, describe_comparison, describe_in_markdown};
@@ -57,16 +57,21 @@ pub(crate) async fn run(args: Args) -> Outcome {
     path.extend(args.other.as_deref());
     let client = args.target.connect().await?;
     let request = client.request(Method::GET, &path).query(&against);
-    let comparison: Comparison = client.json(request).await?;
-    match args.json {
-        true => print_json(&comparison),
-        false => print(describe_comparison(&comparison, args.all)),
+    let compared = match client.json::<Comparison>(request).await {
+        // The build has measured nothing, which is the gate's to judge.
+        Err(ClientError::Refused {
+            status: StatusCode::CONFLICT,
+            message,
+        }) if args.gate.is_on() => Err(message),
+        answer => Ok(answer?),
+    };
+    match &compared {
+        Ok(comparison) if args.json => print_json(comparison),
+        Ok(comparison) => print(describe_comparison(comparison, args.all)),
+        Err(_) => {}
     }
-    let is_slower = comparison
-        .metrics
-        .iter()
-        .any(|row| row.verdict == Verdict::Slower);
-    let compared = Ok(comparison);
+    let mut rows = compared.iter().flat_map(|comparison| &comparison.metrics);
+    let is_slower = rows.any(|row| row.verdict == Verdict::Slower);
     let ruling = args.gate.rule(&compared);
     args.gate
         .write_markdown(|| describe_in_markdown(&args.id, &compared, ruling.as_ref()))?;

@@ -1,8 +1,10 @@
 //! The checks of a submission that need no fleet.
 
+use std::path::Path;
+
 use perflane_dsi::Stage;
 use perflane_dsi::bootstrap::{self, PinnedTask};
-use perflane_dsi::library::Library;
+use perflane_dsi::library::{Library, LibraryFile};
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource, check_test_names};
 use perflane_fleet::lanes::Pattern;
@@ -75,7 +77,7 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
     let specs = chosen(&file, &submission.only_tasks)?;
     let mut detail = BuildDetail::default();
     (detail.base, detail.threshold) = (base, submission.threshold);
-    (detail.file, detail.set) = (submission.file_name.clone(), submission.set.clone());
+    (detail.file, detail.set) = (name_to_run(submission, library), submission.set.clone());
     if specs
         .iter()
         .any(|spec| spec.detail != TaskDetail::default())
@@ -134,6 +136,18 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         return Err(file.place("tasks").error(cause).into());
     }
     Ok(checked)
+}
+
+/// What `perflane run` takes for this build. For one of the library that is its name, as its path
+/// may be within the binary.
+fn name_to_run(submission: &Submission, library: &Library) -> Option<String> {
+    let path = submission.file_name.as_deref()?;
+    let stem = Path::new(path).file_stem().and_then(|stem| stem.to_str());
+    let is_it = |file: LibraryFile| {
+        file.name == path && file.text().is_ok_and(|text| text == submission.build_file)
+    };
+    let listed = stem.filter(|stem| library.build(stem).is_ok_and(is_it));
+    Some(listed.unwrap_or(path).to_owned())
 }
 
 /// The tasks that `globs` select, by name or by `variant/name`.

@@ -68,8 +68,10 @@ fn a_missing_metric_stops_the_gate_and_so_does_measuring_nothing() {
     }
     build(&rig, json!({"cmd": "true"}));
     for flags in ["--against=r1", "--kind=patch"] {
-        run(&rig, 1, &format!("{flags} --gate --markdown=m.md"));
+        let build = run(&rig, 1, &format!("{flags} --gate --markdown=m.md"));
         assert_has(&rig.read("m.md"), "reported a metric");
+        let again = rig.expect(1, &["compare", build["id"].as_str().unwrap(), "--gate"]);
+        assert_has(&again, "the gate failed");
     }
 }
 
@@ -116,6 +118,22 @@ fn what_is_inconclusive_passes_or_fails_as_asked_and_the_offered_command_settles
             (vec!["slower"], &json!(1))
         );
     }
+}
+
+#[test]
+fn the_offered_command_names_a_build_of_the_library_as_run_takes_it() {
+    let arguments = [
+        "run",
+        "quickstart",
+        "--task=machine",
+        "--against=r1",
+        "--max-pairs=1",
+    ];
+    let build = Rig::new().json(0, &arguments);
+    assert_has(
+        build["comparison"]["settle"].as_str().unwrap(),
+        "perflane run quickstart --",
+    );
 }
 
 #[test]
