@@ -195,9 +195,9 @@ def main() -> None:
         case [path, "replay", corpus]:
             replay_corpus(Path(path).resolve(), Path(corpus))
         case [path, "server" | "service" as part]:
-            task = IN_COMMAND if part == "server" else AS_SERVICE
+            task, count = (IN_COMMAND, 40) if part == "server" else (AS_SERVICE, 10)
             pair_servers(Path(path).resolve(), task, 10, COSTLY_OPTION)
-            pair_servers(Path(path).resolve(), task, 40, "")
+            pair_servers(Path(path).resolve(), task, count, "")
         case [path, "unpaired"]:
             compare_unpaired(Path(path).resolve())
         case _:
