@@ -154,7 +154,7 @@ fn a_real_redis_is_paired_with_itself_by_binary() {
             format!("#!/bin/sh\n# {name}\nexec '{server}' \"$@\"\n"),
         )
     };
-    ["old", "new"].map(wrapper);
+    ["old", "new"].into_iter().for_each(wrapper);
 
     let build = run(&rig, 0, "--binary=new --against-binary=old --max-pairs=2");
 
