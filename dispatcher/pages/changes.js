@@ -16,7 +16,7 @@ export const range = (change) => `${short(change.last_before)}..${short(change.f
 export function otherCauses({ skipped, machine_change: moved }) {
   const machine = moved && `The machine changed too, from ${machines(moved.before)} to ${machines(moved.after)}`;
   const text = dotted(skipped > 0 && "Revisions in the range have not run", machine);
-  return text !== "" && h("small.causes", text);
+  return text !== "" && h("small", text);
 }
 
 export function state(change) {

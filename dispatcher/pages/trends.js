@@ -51,8 +51,8 @@ function regressions(open) {
   const groups = [...Map.groupBy(open, (change) => JSON.stringify([change.branch, change.revision]))];
   const [first, more] = some(groups, shown, "open", redraw);
   const group = ([key, changes]) => {
-    const [first] = changes;
-    const heading = h("h3", h("span.id", first.skipped > 0 ? range(first) : short(first.revision)), ` made ${count(changes.length, "metric")} worse`);
+    const [change] = changes;
+    const heading = h("h3", h("span.id", change.skipped > 0 ? range(change) : short(change.revision)), ` made ${count(changes.length, "metric")} worse`);
     return h("article", { id: `group-${changes[0].id}` }, h("div.heading", heading, triage(changes)), changeTable(changes, key));
   };
   const none = empty("None. A regression shows here once three builds in a row agree on it.");

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use perflane_dispatcher::trends::{Comparison, ComparisonRow, Verdict};
+use perflane_dispatcher::trends::{Comparison, Verdict};
 use perflane_fleet::records::BuildStatus;
 
 use super::files;
@@ -54,45 +54,36 @@ impl Gate {
         path.map_or(Ok(()), |path| files::write(path, &text()))
     }
 
-    fn stops(&self, row: &ComparisonRow) -> bool {
-        row.verdict == Verdict::Slower
-            || (row.verdict == Verdict::Inconclusive
-                && self.inconclusive == Some(Inconclusive::Fail))
-    }
-
     /// None without the gate.
     pub(crate) fn rule(&self, compared: &Compared) -> Option<Ruling> {
-        let (exit, text) = match compared {
-            _ if !self.is_on() => return None,
-            Err(why) => (Exit::Failed, format!("failed: {why}")),
-            Ok(comparison) => match (
-                self.objections(comparison),
-                count(comparison, Verdict::Inconclusive),
-            ) {
-                (objections, _) if !objections.is_empty() => {
-                    (Exit::Failed, format!("failed: {}", objections.join(", ")))
-                }
-                (_, 0) => (Exit::Passed, "passed".to_owned()),
-                (_, open) => {
-                    let text = format!(
-                        "passed with {open} inconclusive, which --inconclusive=fail would stop"
-                    );
-                    (Exit::Passed, text)
-                }
-            },
+        if !self.is_on() {
+            return None;
+        }
+        let (objections, open) = match compared {
+            Ok(found) => (self.objections(found), count(found, Verdict::Inconclusive)),
+            Err(why) => (vec![why.clone()], 0),
+        };
+        let (exit, text) = if !objections.is_empty() {
+            (Exit::Failed, format!("failed: {}", objections.join(", ")))
+        } else if open > 0 {
+            let text =
+                format!("passed with {open} inconclusive, which --inconclusive=fail would stop");
+            (Exit::Passed, text)
+        } else {
+            (Exit::Passed, "passed".to_owned())
         };
         let text = format!("the gate {text}");
         Some(Ruling { exit, text })
     }
 
     fn objections(&self, comparison: &Comparison) -> Vec<String> {
-        let slower = count(comparison, Verdict::Slower);
-        let stopping = comparison.metrics.iter().filter(|row| self.stops(row));
-        let counts = [
-            (slower, "slower"),
+        let mut counts = vec![
+            (count(comparison, Verdict::Slower), "slower"),
             (comparison.missing.len(), "missing"),
-            (stopping.count() - slower, "inconclusive"),
         ];
+        if self.inconclusive == Some(Inconclusive::Fail) {
+            counts.push((count(comparison, Verdict::Inconclusive), "inconclusive"));
+        }
         let some = counts.iter().filter(|(count, _)| *count > 0);
         let unsound = comparison.status.filter(|s| *s != BuildStatus::Passed);
         some.map(|(count, word)| format!("{count} {word}"))

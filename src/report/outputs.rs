@@ -84,8 +84,7 @@ impl Outputs {
             .tests
             .iter()
             .filter(|t| t.status == TestStatus::Passed);
-        let is_shown =
-            build.paired || (build.summary.origin.kind == Some(Kind::Patch) && !self.json);
+        let is_shown = build.summary.origin.kind == Some(Kind::Patch) && !self.json;
         let is_measured = passed.any(|test| !test.metrics.is_empty());
         let path = ["builds", &build.summary.id, "comparison"];
         let compared = if self.gate.needs_comparison() || build.paired {

@@ -64,6 +64,11 @@ pub struct Outcome {
     pub spoiled: bool,
 }
 
+/// Whether every test passed or was skipped, and no check failed.
+pub(crate) fn is_sound(result: &UnitResult) -> bool {
+    result.failed_checks.is_empty() && result.tests.iter().all(|test| test.status.is_green())
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Warmth {
     /// It was set up already.

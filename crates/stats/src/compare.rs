@@ -64,6 +64,8 @@ pub struct Judgement {
     /// The 95% interval of the change, as fractions of the baseline, before that correction too.
     /// None if the noise is unknown or the baseline is zero.
     pub interval: Option<(f64, f64)>,
+    /// Whether it has moved by the noise of its repeats alone, as the history is too short.
+    pub moved_by_repeats_alone: bool,
 }
 
 /// A judgement for each sample, in their order.
@@ -85,6 +87,10 @@ pub fn compare_with_thresholds(samples: &[Sample], thresholds: &[Option<f64>]) -
         }
     }
     doubt_chance(&mut all);
+    for (judgement, gap) in all.iter_mut().zip(&gaps) {
+        let lacks_history = gap.as_ref().is_some_and(|gap| !gap.has_history);
+        judgement.moved_by_repeats_alone = lacks_history && has_moved(judgement);
+    }
     all
 }
 
@@ -117,6 +123,7 @@ fn judge_alone(sample: &Sample, threshold: Option<f64>) -> (Judgement, Option<Ga
         noise: None,
         p_value: None,
         interval: None,
+        moved_by_repeats_alone: false,
     };
     if runs.is_empty() || sample.candidate.is_empty() {
         return (judgement, None);

@@ -1,5 +1,8 @@
 //! What the sequential test of pairs promises.
 
+#[allow(dead_code, reason = "the benchmark uses the rest")]
+#[path = "../benches/detection/real.rs"]
+mod real;
 #[path = "../../../tests/e2e/skip.rs"]
 mod skip;
 
@@ -156,11 +159,8 @@ fn on_real_noise_unchanged_patches_pass_and_drops_are_found() {
     let Some(corpus) = skip::corpus("noise") else {
         return;
     };
-    let text = std::fs::read_to_string(corpus.join("same-vm.jsonl")).unwrap();
     let (mut trials, mut alarms, mut found) = (0.0, 0.0, 0.0);
-    for line in text.lines() {
-        let series: serde_json::Value = serde_json::from_str(line).unwrap();
-        let values: Vec<f64> = serde_json::from_value(series["values"].clone()).unwrap();
+    for values in real::read(&corpus, "same-vm", real::Part::All).unwrap() {
         for runs in values.chunks_exact(40).step_by(2) {
             let is_down = |factor: f64| {
                 let pair = |n: usize| (runs[2 * n + n % 2], factor * runs[2 * n + 1 - n % 2]);

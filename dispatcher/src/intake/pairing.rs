@@ -86,6 +86,10 @@ fn check_alike(spec: &TaskSpec, base: &PinnedTask, patch: &PinnedTask) -> Result
 /// script may read it, so this is no error.
 fn warnings(against: &PairedWith, build_file: &str, pinned: &[&PinnedTask]) -> Vec<String> {
     let is_read = |text: &str| build_file.contains(text) || pinned.iter().any(|p| p.mentions(text));
+    // A command may tell the sides apart by name, or read all of `runtime`.
+    if is_read("PERFLANE_SIDE") || build_file.contains("runtime.yml") {
+        return Vec::new();
+    }
     let mut differences = Vec::new();
     if against.revision.is_some() {
         differences.push([
@@ -99,9 +103,8 @@ fn warnings(against: &PairedWith, build_file: &str, pinned: &[&PinnedTask]) -> V
             format!("runtime.{BINARY_KEY}"),
         ]);
     }
-    // Services find a binary on their PATH, and a command may read all of `runtime`.
+    // Services find a binary on their PATH.
     let has_binary = against.binary.is_some() && !pinned.is_empty();
-    let reads_all = is_read("PERFLANE_SIDE") || build_file.contains("runtime.yml");
     let reads_one = |names: &[String; 2]| names.iter().any(|n| is_read(n.trim_start_matches('$')));
     let mut unread = Vec::new();
     if !has_binary && !differences.iter().any(reads_one) {
@@ -114,9 +117,5 @@ fn warnings(against: &PairedWith, build_file: &str, pinned: &[&PinnedTask]) -> V
             "the build file does not read {name}; unless a script does, the base does not differ in it"
         )
     };
-    unread
-        .into_iter()
-        .filter(|_| !reads_all)
-        .map(warn)
-        .collect()
+    unread.into_iter().map(warn).collect()
 }

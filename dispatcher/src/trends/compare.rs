@@ -7,7 +7,6 @@ use perflane_fleet::records::{Build, Task};
 use perflane_fleet::trends::{Release, SeriesName};
 use perflane_formats::metric::Share;
 use perflane_scheduler::BuildId;
-use perflane_stats::{Judgement, Shift};
 
 use super::baseline::Project;
 use super::comparison::{Against, Comparison};
@@ -128,11 +127,7 @@ impl Dispatcher {
         let judged = calculate(judge).await;
 
         let mut comparison = Comparison::new(&build, name.unwrap_or(mainline.name));
-        let has_moved = |judged: &Judgement| matches!(judged.shift, Shift::Up | Shift::Down);
-        let is_unsure = settings
-            .iter()
-            .zip(&judged)
-            .any(|(s, j)| s.rests_on_repeats && has_moved(j));
+        let is_unsure = judged.iter().any(|one| one.moved_by_repeats_alone);
         let notes = settings
             .iter()
             .filter_map(|s| Some(s.machines.as_ref()?.note.clone()));

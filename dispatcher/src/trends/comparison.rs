@@ -168,10 +168,7 @@ impl Comparison {
 impl MissingMetric {
     pub(super) fn new(name: SeriesName, reason: String) -> Self {
         Self {
-            of: TaskName {
-                task: name.task,
-                variant: name.variant,
-            },
+            of: task_of(&name),
             test: name.test,
             metric: name.metric,
             threads: name.threads,
@@ -195,10 +192,7 @@ impl ComparisonRow {
             (Shift::Inconclusive(doubt), _) => (Verdict::Inconclusive, Some(reason(doubt))),
         };
         Self {
-            of: TaskName {
-                task: name.task,
-                variant: name.variant,
-            },
+            of: task_of(&name),
             test: name.test,
             metric: name.metric,
             threads: name.threads,
@@ -237,6 +231,13 @@ impl ComparisonRow {
         let interval = interval.map(|(low, high)| [100.0 * low, 100.0 * high]);
         self.interval = interval.filter(|ends| ends.iter().all(|end| end.is_finite()));
         (self.noise_percent, self.p_value) = (noise.map(|noise| 100.0 * noise), p_value);
+    }
+}
+
+fn task_of(name: &SeriesName) -> TaskName {
+    TaskName {
+        task: name.task.clone(),
+        variant: name.variant.clone(),
     }
 }
 

@@ -168,7 +168,7 @@ impl BuildMetrics {
             let detail = detail_of(metric, detail.metrics.get(index));
             let first = || Detailed::new(blank_measurement(build), detail.clone());
             let runs = self.measured.entry(name).or_insert_with(first);
-            unite(&mut runs.detail.machines, machines);
+            unite(&mut runs.detail.machines, machines.clone());
             // Each repetition of a script may print another unit.
             runs.record
                 .values
@@ -182,6 +182,11 @@ impl BuildMetrics {
     fn place_of(&self, name: &SeriesName) -> Option<usize> {
         let is_its = |task: &Task| task.name == name.task && task.variant == name.variant;
         self.tasks.iter().position(is_its)
+    }
+
+    /// Whether the other side has a `binary`, and not this build's.
+    pub(super) fn is_another_binary(&self, binary: Option<&Digest>) -> bool {
+        binary.is_some() && binary != self.binary.as_ref()
     }
 
     pub(super) fn has_task(&self, name: &SeriesName) -> bool {

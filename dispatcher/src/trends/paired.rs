@@ -46,7 +46,7 @@ pub(super) fn compare(
 
 fn describe_base(ours: &BuildMetrics, pairing: &Pairing) -> String {
     let mut parts = Vec::from_iter(pairing.revision.clone());
-    if pairing.binary.is_some() && pairing.binary != ours.binary {
+    if ours.is_another_binary(pairing.binary.as_ref()) {
         parts.push("another binary".to_owned());
     }
     parts.extend(

@@ -16,7 +16,6 @@ use crate::error::Error;
 
 /// The most points of history that noise is measured on.
 const NOISE_POINTS: usize = 200;
-const FEWEST_POINTS: usize = 5;
 /// The most points that stand for mainline's level.
 const LEVEL_POINTS: usize = 10;
 
@@ -26,8 +25,6 @@ pub(super) struct Setting {
     unit: Option<String>,
     pub(super) threshold: Option<Share>,
     has_history: bool,
-    /// Whether the history is too short to show the noise.
-    pub(super) rests_on_repeats: bool,
     /// That of the baseline's newest point.
     pub(super) base_revision: Option<String>,
     pub(super) machines: Option<Difference>,
@@ -55,8 +52,9 @@ impl Project<'_> {
         };
         let others = if theirs.is_empty() { &log } else { &theirs };
         let convention = Convention::of_runs(&name.metric, runs, others);
-        let [points, theirs] = [log, theirs]
-            .map(|log| Machines::of(&log).label(points(convention.fit(log).measurements)));
+        let [points, theirs] = [log, theirs].map(|mut log| {
+            Machines::take(&mut log).label(points(convention.fit(log).measurements))
+        });
         let part = mainline.part(&points);
         let newest = |count: usize| &part[part.len().saturating_sub(count)..];
         let baseline: Vec<&Point> = match reference {
@@ -86,7 +84,6 @@ impl Project<'_> {
             unit: runs.detail.unit.clone(),
             threshold: runs.detail.threshold,
             has_history,
-            rests_on_repeats: sample.history.len() < FEWEST_POINTS,
             base_revision: named.map(|point| point.revision.clone()),
             machines: difference(&runs.detail.machines, &baseline),
         };

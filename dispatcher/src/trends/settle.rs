@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use perflane_fleet::artifacts::Digest;
+use perflane_dsi::host::quote;
 use perflane_fleet::records::{Build, Pairing};
 use perflane_formats::metric::Share;
 use perflane_formats::yaml::{self, RepeatedKeys};
@@ -16,7 +16,6 @@ use super::measured::BuildMetrics;
 const MOST_TASKS_NAMED: usize = 5;
 
 /// What a build is set against in a paired run.
-#[derive(Default)]
 pub(super) struct OtherSide {
     pub(super) revision: Option<String>,
     set: BTreeMap<String, String>,
@@ -54,12 +53,8 @@ impl<'a> Rerun<'a> {
         side.set
             .retain(|key, value| self.ours.detail.set.get(key) != Some(value));
         side.revision.clone_from(&other.origin.revision);
-        side.has_own_binary = self.differs(theirs.binary.as_ref());
+        side.has_own_binary = self.ours.is_another_binary(theirs.binary.as_ref());
         side
-    }
-
-    fn differs(&self, binary: Option<&Digest>) -> bool {
-        binary.is_some() && binary != self.ours.binary.as_ref()
     }
 
     /// None if no further pair could help.
@@ -71,7 +66,7 @@ impl<'a> Rerun<'a> {
         let side = OtherSide {
             revision: pairing.revision.clone(),
             set: pairing.set.clone(),
-            has_own_binary: self.differs(pairing.binary.as_ref()),
+            has_own_binary: self.ours.is_another_binary(pairing.binary.as_ref()),
         };
         let pairs = (3 * pairing.max_pairs).clamp(Pairing::USUAL_MAX_PAIRS, Pairing::MOST_PAIRS);
         let rows = rows.iter().filter(|row| row.pairs > Some(0));
@@ -133,6 +128,6 @@ fn word(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=%:,+@".contains(c);
     match !text.is_empty() && text.chars().all(is_plain) {
         true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
+        false => quote(text),
     }
 }

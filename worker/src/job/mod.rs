@@ -40,13 +40,6 @@ struct Attempt {
     details: Vec<TestDetail>,
 }
 
-impl Attempt {
-    fn is_sound(&self) -> bool {
-        let result = &self.outcome.result;
-        result.failed_checks.is_empty() && result.tests.iter().all(|t| t.status.is_green())
-    }
-}
-
 type DetailedInputs = Detailed<Inputs, BuildDetail>;
 
 /// The inputs of the build that a worker last served. They never change, and grow with the build.

@@ -2,13 +2,12 @@
 
 use std::time::Instant;
 
-use perflane_fleet::now;
 use perflane_fleet::records::{Pairing, PlannedUnit, Side};
 
 use super::samples::Samples;
 use super::{Attempt, JobContext, JobRun};
 use crate::error::Error;
-use crate::runner::{Assignment, Runner, Turn};
+use crate::runner::{Assignment, Runner, Turn, is_sound};
 
 impl JobRun<'_> {
     /// None if the unit is left unfinished. Its finished pairs are then kept for the next worker.
@@ -44,7 +43,7 @@ impl JobRun<'_> {
                     sample.outcome.result.started_at,
                     Instant::now() - sample.outcome.result.took,
                 ));
-                if !sample.is_sound() {
+                if !is_sound(&sample.outcome.result) {
                     break 'pairs samples.end_with_failure(turn, sample);
                 }
                 samples.add(side, sample);
@@ -58,7 +57,7 @@ impl JobRun<'_> {
                 return Ok(None);
             }
         };
-        let (started_at, started) = began.unwrap_or_else(|| (now(), Instant::now()));
+        let (started_at, started) = began.expect("the loop ends only after a sample");
         let result = &mut attempt.outcome.result;
         (result.started_at, result.took) = (started_at, started.elapsed());
         let unit = self.assign(context, planned);

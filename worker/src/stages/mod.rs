@@ -27,7 +27,7 @@ pub(crate) use self::keep::tail_of;
 use self::plain::Session;
 use self::scratch::Scratch;
 use self::work_dir::WorkDir;
-use crate::runner::{Assignment, Outcome, Runner, UnitProgress, Warmth};
+use crate::runner::{Assignment, Outcome, Runner, UnitProgress, Warmth, is_sound};
 
 /// Another job of the same task comes at once or not at all, and `setup` may have left servers.
 const KEEP_SESSION: Duration = Duration::from_secs(3);
@@ -170,8 +170,7 @@ impl StageRunner {
             }
             self.session.iter_mut().for_each(|s| s.reusable = false);
         }
-        let green = result.tests.iter().all(|test| test.status.is_green());
-        if !green || !result.failed_checks.is_empty() || !unit.reuse_hosts {
+        if !is_sound(&result) || !unit.reuse_hosts {
             self.hosts.iter_mut().for_each(|h| h.reusable = false);
         }
         let spoiled = blame == Some(Blame::Infrastructure);

@@ -116,6 +116,6 @@ async fn passed(since: Instant, limit: Option<Duration>) -> Duration {
 }
 
 /// Makes any text one word of a shell script.
-pub(crate) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -18,8 +18,8 @@ use std::path::Path;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-pub use self::command::{Command, Ending};
-pub(crate) use self::command::{Watchdog, quote};
+pub(crate) use self::command::Watchdog;
+pub use self::command::{Command, Ending, quote};
 pub use self::local::LocalHost;
 pub use self::log::{CappedLog, Tail};
 use crate::base::error::{Blame, Error, Result};

@@ -118,7 +118,7 @@ impl PairedMetric {
     }
 
     /// The base's value and the patch's, from each pair that has both.
-    pub fn whole_pairs(&self) -> Vec<(f64, f64)> {
+    fn whole_pairs(&self) -> Vec<(f64, f64)> {
         let pairs = self.base.iter().zip(&self.patch);
         pairs.filter_map(|(base, patch)| base.zip(*patch)).collect()
     }

@@ -26,7 +26,7 @@ impl History {
     ) -> Self {
         let taken_out = take_out(&mut log, excluded);
         let convention = Convention::of(&name.metric, &log);
-        let machines = Machines::of(&log);
+        let machines = Machines::take(&mut log);
         let fitted = convention.fit(log);
         let mut detail = SeriesDetail::default();
         detail.unit.clone_from(&convention.unit);

@@ -15,18 +15,21 @@ const SETTLED: usize = 3;
 pub(crate) struct Machines(HashMap<String, Vec<Machine>>);
 
 impl Machines {
-    pub(crate) fn of(log: &[DetailedMeasurement]) -> Self {
-        let known = log.iter().filter(|one| !one.detail.machines.is_empty());
-        Self(
-            known
-                .map(|one| (one.record.source.clone(), one.detail.machines.clone()))
-                .collect(),
-        )
+    /// Takes them out of `log`.
+    pub(crate) fn take(log: &mut [DetailedMeasurement]) -> Self {
+        let known = log.iter_mut().filter(|one| !one.detail.machines.is_empty());
+        let take = |one: &mut DetailedMeasurement| {
+            (
+                one.record.source.clone(),
+                std::mem::take(&mut one.detail.machines),
+            )
+        };
+        Self(known.map(take).collect())
     }
 
-    pub(crate) fn label(&self, mut points: Vec<Point>) -> Vec<Point> {
+    pub(crate) fn label(mut self, mut points: Vec<Point>) -> Vec<Point> {
         for point in &mut points {
-            for machines in point.builds.iter().filter_map(|build| self.0.get(build)) {
+            for machines in point.builds.iter().filter_map(|build| self.0.remove(build)) {
                 unite(&mut point.machines, machines);
             }
         }
@@ -34,8 +37,8 @@ impl Machines {
     }
 }
 
-pub(crate) fn unite(known: &mut Vec<Machine>, more: &[Machine]) {
-    known.extend_from_slice(more);
+pub(crate) fn unite(known: &mut Vec<Machine>, more: Vec<Machine>) {
+    known.extend(more);
     known.sort();
     known.dedup();
 }

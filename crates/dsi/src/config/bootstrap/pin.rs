@@ -125,6 +125,10 @@ fn pin_files(
     draft.finish(library)
 }
 
+fn mentions(files: &BTreeMap<String, PinnedFile>, text: &str) -> bool {
+    files.values().any(|file| file.contents.contains(text))
+}
+
 fn as_map(runtime: &Node) -> Node {
     if runtime.is_null() {
         Node::empty_map()
@@ -166,10 +170,9 @@ impl Draft {
             );
         }
         let (run_ids, hosts) = (config.run_ids()?, count_hosts(&config)?);
-        let mentions = |key: &&str| self.files.values().any(|file| file.contents.contains(key));
         let needs_services = config.has_service_setup()
             || counts_servers(&config)?
-            || SERVICES_KEYS.iter().any(mentions);
+            || SERVICES_KEYS.iter().any(|key| mentions(&self.files, key));
         Ok(PinnedTask {
             format: match needs_services {
                 true => SERVICES_FORMAT,
@@ -242,7 +245,7 @@ impl PinnedTask {
 
     /// Whether any of its files holds `text`.
     pub fn mentions(&self, text: &str) -> bool {
-        self.files.values().any(|file| file.contents.contains(text))
+        mentions(&self.files, text)
     }
 
     /// What looks wrong but does not stop the task, each with its file and line.
