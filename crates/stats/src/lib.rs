@@ -1,5 +1,6 @@
 //! Tells changes in benchmark results from their noise. Pure and deterministic.
 
+pub mod bisect;
 mod changes;
 mod compare;
 mod paired;
