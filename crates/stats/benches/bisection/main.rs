@@ -1,7 +1,7 @@
 //! How often a bisection is right on the noise of cloud machines, and how many runs it takes:
 //! `PERFLANE_CORPUS=... cargo bench -p perflane-stats --bench bisection`.
 //!
-//! After `--`, `tuning` leaves the held-out series unread by the trials, a number sets the trials
+//! After `--`, `tuning` leaves out the held-out series, a number sets the trials
 //! of each series, and any other word keeps only the rows whose names contain it.
 
 #[allow(dead_code, reason = "the other benchmark uses the rest")]

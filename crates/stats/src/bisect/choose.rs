@@ -15,9 +15,11 @@ const MOST_EXPLANATIONS: usize = 24;
 /// An explanation with all of the probability becomes this many cases.
 const CASES: f64 = 24.0;
 /// Two levels overlap by about a third when their squared distance is this many variances.
-const OVERLAP: f64 = 6.0;
+const OVERLAP: f64 = 4.0;
 /// A revision that needs a build counts for this part of its information.
 const UNBUILT: f64 = 0.85;
+/// A new revision adds at least this much, even if none of the few cases has a step near it.
+const LEAST_GAIN: f64 = 1e-4;
 /// A worker is left idle if its run would add less than this part of what a lone run would.
 const WORTHWHILE: f64 = 0.1;
 
@@ -29,14 +31,16 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
+    /// The average score that it predicts.
     fn level(&self, revision: usize) -> f64 {
         let levels = &self.explanation.levels;
-        match self.explanation.shape {
+        let mean = match self.explanation.shape {
             Shape::Slope { from, to } => {
                 levels[0].mean - self.explanation.loss() * progress(from, to, revision)
             }
             _ => levels[self.steps.partition_point(|step| *step <= revision)].mean,
-        }
+        };
+        mean - levels[0].shortfall
     }
 }
 
@@ -121,7 +125,10 @@ impl<'a> Plan<'a> {
             let is_built = record.is_tried(*revision) || planned.contains(revision);
             let worth = record.usable_chance(*revision) * if is_built { 1.0 } else { UNBUILT };
             let gain = self.information(&self.with(*revision)) - known;
-            (*revision, worth * gain)
+            (
+                *revision,
+                worth * if is_built { gain } else { gain.max(LEAST_GAIN) },
+            )
         };
         let may_run = |revision: &&usize| record.may_add(**revision, planned);
         let gains = among.iter().filter(may_run).map(gain);

@@ -58,7 +58,7 @@ pub(super) fn located(record: &Record, posterior: &Posterior, cuts: &[usize]) ->
 pub(super) fn gradual(record: &Record, posterior: &Posterior) -> Conclusion {
     let best = &posterior.explanations[0];
     let extent = |one: &Explanation| match one.shape {
-        // The slopes that are tried are few, so their ends are only known to a part of their length.
+        // The slopes that are tried are few, so their ends are only roughly known.
         Shape::Slope { from, to } => {
             let (margin, first) = ((to - from) / 2, record.measured[0].revision);
             let last = to.saturating_add(margin).min(first + record.span());

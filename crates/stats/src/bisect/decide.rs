@@ -1,5 +1,7 @@
 //! Decides whether the runs suffice for a conclusion, and if not, what kind of run is needed.
 
+use std::cell::OnceCell;
+
 use super::explanation::Shape;
 use super::posterior::Posterior;
 use super::record::Record;
@@ -8,17 +10,24 @@ use super::{Conclusion, Reason, Step, choose, conclude, ends};
 /// The revisions between the ends are run while the bad end is worse with this probability.
 pub(super) const PROBABLY_WORSE: f64 = 0.9;
 /// A verdict that the ends differ needs this probability from the runs alone.
-const SURELY_DIFFERENT: f64 = 0.995;
+const SURELY_DIFFERENT: f64 = 0.99;
+/// A range blames no revision, so this suffices for one when the runs are used up.
+const WORSE_FOR_RANGE: f64 = 0.95;
+/// So many of the last runs go to the ends if the runs alone do not yet show that they differ.
+const LAST_RUNS: usize = 4;
 /// The culprits, taken together, need this probability.
-pub(super) const LOCATED: f64 = 0.985;
+pub(super) const LOCATED: f64 = 0.99;
 /// They also need this one without the history, which may be wrong.
-const LOCATED_BY_RUNS: f64 = 0.9;
+const LOCATED_BY_RUNS: f64 = 0.7;
 /// The revisions on both sides of a culprit have at least this many values.
 const NEIGHBOUR_VALUES: usize = 2;
+/// And this many if there are several culprits and no noise is seen: rounded values can tie by
+/// chance, and then look like a further step.
+const TIED_VALUES: usize = 4;
 /// The ends are alike when a loss that matters has less than this probability, and each has so
 /// many values.
-const MISSED: f64 = 0.01;
-const ALIKE_VALUES: usize = 4;
+const MISSED: f64 = 0.004;
+const ALIKE_VALUES: usize = 5;
 /// While a smaller difference or another spread has this probability, the ends get more runs.
 const POSSIBLE: f64 = 0.25;
 /// The probability at which the spread is said to differ.
@@ -72,7 +81,7 @@ fn unclear(record: &Record) -> Reason {
 struct Posteriors<'a> {
     record: &'a Record<'a>,
     with_history: Option<Posterior>,
-    of_runs: std::cell::OnceCell<Posterior>,
+    of_runs: OnceCell<Posterior>,
 }
 
 impl<'a> Posteriors<'a> {
@@ -80,7 +89,7 @@ impl<'a> Posteriors<'a> {
         Self {
             record,
             with_history: Posterior::with_history(record),
-            of_runs: std::cell::OnceCell::new(),
+            of_runs: OnceCell::new(),
         }
     }
 
@@ -93,10 +102,14 @@ impl<'a> Posteriors<'a> {
     }
 
     fn need(&self) -> Need<'_> {
-        if self.informed().worse() >= PROBABLY_WORSE {
-            return self.need_to_locate();
-        }
         let record = self.record;
+        if self.informed().worse() >= PROBABLY_WORSE {
+            let is_late = record.runs_left <= LAST_RUNS;
+            return match is_late && self.of_runs().worse() < SURELY_DIFFERENT {
+                true => Need::Ends,
+                false => self.need_to_locate(),
+            };
+        }
         let further = ends::further_out(record);
         if !further.is_empty() {
             return Need::Revisions(further);
@@ -110,7 +123,10 @@ impl<'a> Posteriors<'a> {
     /// Why there is nothing to bisect, if that is clear and no finer point has probability `doubt`.
     fn no_loss(&self, doubt: f64) -> Option<Reason> {
         let (record, posterior) = (self.record, self.informed());
-        if !ends::have_values(record, ALIKE_VALUES) || posterior.worse_by(record.threshold) > MISSED
+        let may_matter = |one: &Posterior| one.worse_by(record.threshold) > MISSED;
+        if !ends::have_values(record, ALIKE_VALUES)
+            || may_matter(posterior)
+            || may_matter(self.of_runs())
         {
             return None;
         }
@@ -146,9 +162,18 @@ impl<'a> Posteriors<'a> {
         if cuts.iter().any(|cut| record.is_open(*cut)) {
             return Need::Information(posterior, Some(cuts));
         }
+        // A further culprit may lie between an unusable end and the revision that stands in for it.
+        let further = ends::further_out(record);
+        if !further.is_empty() {
+            return Need::Revisions(further);
+        }
         let neighbours = cuts.iter().flat_map(|cut| [cut - 1, *cut]);
         let mut thin: Vec<_> = neighbours.map(|at| record.measured[at].revision).collect();
-        thin.retain(|one| record.value_count(*one) < NEIGHBOUR_VALUES && record.can_run(*one));
+        let needed = match cuts.len() > 1 && !record.has_noise() {
+            true => TIED_VALUES,
+            false => NEIGHBOUR_VALUES,
+        };
+        thin.retain(|one| record.value_count(*one) < needed && record.can_run(*one));
         thin.dedup();
         if !thin.is_empty() {
             return Need::Revisions(thin);
@@ -169,7 +194,7 @@ impl<'a> Posteriors<'a> {
             0 => Reason::Budget,
             _ => Reason::Unusable,
         };
-        let narrowed = (runs.worse() >= SURELY_DIFFERENT)
+        let narrowed = (runs.worse() >= WORSE_FOR_RANGE)
             .then(|| conclude::narrowed(record, runs, reason))
             .flatten();
         narrowed.unwrap_or_else(|| {

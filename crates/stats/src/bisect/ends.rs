@@ -9,13 +9,15 @@ const AT_ONCE: usize = 4;
 
 /// The revision that serves as the good end or as the bad end, other than `taken`. The distance
 /// from the end doubles with each unusable revision, so that a long stretch of them costs few runs.
+/// Past the middle, the distance from the other end halves.
 fn serving(record: &Record, is_good: bool, taken: Option<usize>) -> Option<usize> {
     let last = record.search.revisions.checked_sub(1)?;
     let inwards = |depth: usize| if is_good { depth } else { last - depth };
     let is_free = |revision: &usize| Some(*revision) != taken;
     let doubling = (0..usize::BITS).map(|power| 1 << power);
     let depths = [0].into_iter().chain(doubling);
-    let depths = depths.take_while(|depth| *depth <= last / 2);
+    let halving = (2..usize::BITS).map(|power| last - (last >> power));
+    let depths = depths.take_while(|depth| *depth <= last / 2).chain(halving);
     let is_usable = |revision: &usize| is_free(revision) && record.can_run(*revision);
     let fresh = depths.map(inwards).find(is_usable);
     let measured = record.measured.iter().map(|one| one.revision);

@@ -59,12 +59,18 @@ impl Explanation {
         steps.max_by(|a, b| self.loss_of(*a).total_cmp(&self.loss_of(*b)))
     }
 
+    /// A further step that is small beside the noise could not be ruled out within any budget.
+    fn least_that_matters(&self, threshold: f64) -> f64 {
+        threshold.max(self.levels[0].spread)
+    }
+
     /// The main step and the others that lose enough to matter, oldest first.
     pub(super) fn culprit_steps(&self, threshold: f64) -> Vec<usize> {
         let Some(main) = self.main_step() else {
             return Vec::new();
         };
-        let matters = |step: &usize| *step == main || self.loss_of(*step) > MOST_OF * threshold;
+        let least = MOST_OF * self.least_that_matters(threshold);
+        let matters = |step: &usize| *step == main || self.loss_of(*step) > least;
         (0..self.cuts.len()).filter(matters).collect()
     }
 
@@ -77,6 +83,7 @@ impl Explanation {
     pub(super) fn is_gradual(&self, threshold: f64) -> bool {
         let steps = self.culprit_steps(threshold).into_iter();
         let explained: f64 = steps.map(|step| self.loss_of(step)).sum();
-        self.loss() > 0.0 && self.loss() - explained > threshold.min(1.5 * explained) + 1e-12
+        let allowed = self.least_that_matters(threshold).min(1.5 * explained);
+        self.loss() > 0.0 && self.loss() - explained > allowed + 1e-12
     }
 }

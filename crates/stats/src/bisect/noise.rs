@@ -7,7 +7,7 @@ use crate::robust::{median, ranked};
 
 /// Machines are more often slow than fast, so the worse side is wider by this factor and the better
 /// side narrower.
-const SKEW: f64 = 1.2;
+const SKEW: f64 = 1.3;
 /// The density at the centre of Student's t with 7 degrees of freedom.
 const T_PEAK: f64 = 0.385;
 /// The parts of the runs that are outliers on the worse and on the better side.
@@ -20,15 +20,17 @@ const USUAL_SPREAD: (f64, f64) = (0.025, 1.2);
 const SPREAD_RATIO: f64 = 1.4;
 const MOST_SPREADS: usize = 14;
 /// The prior weight of a second level. It is low because its distance is fitted to the runs.
-const TWO_LEVELS: f64 = 0.02;
+const TWO_LEVELS: f64 = 0.01;
 /// The error of that distance, as a part of it.
 const DISTANCE_ERROR: f64 = 0.04;
 
 /// Some machines are slower than the others, whatever the revision.
 #[derive(Clone, Copy)]
 pub(super) struct SecondLevel {
-    pub(super) distance: f64,
+    distance: f64,
     share: f64,
+    /// The lowest score that is taken to be at the first level.
+    boundary: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +42,17 @@ pub(super) struct Noise {
 }
 
 impl Noise {
+    /// How far the second level lowers the average score.
+    pub(super) fn shortfall(self) -> f64 {
+        self.second.map_or(0.0, |s| s.share * s.distance)
+    }
+
+    /// The level that one score suggests.
+    pub(super) fn level_of(self, score: f64) -> f64 {
+        let second = self.second.filter(|second| score < second.boundary);
+        score + second.map_or(0.0, |second| second.distance)
+    }
+
     /// The density of a score's difference from its level.
     pub(super) fn density(self) -> impl Fn(f64) -> f64 {
         let (share, distance) = self.second.map_or((0.0, 0.0), |s| (s.share, s.distance));
@@ -58,13 +71,20 @@ impl Noise {
     }
 }
 
+/// Its median is zero.
 fn skewed_t(z: f64) -> f64 {
+    const MODE: f64 = 0.65 * (SKEW - 1.0 / SKEW);
+    let z = z - MODE;
     let z = z * if z < 0.0 { 1.0 / SKEW } else { SKEW };
     2.0 * T_PEAK / (SKEW + 1.0 / SKEW) / (1.0 + z * z * (1.0 / 7.0)).powi(4)
 }
 
 pub(super) fn cauchy(x: f64, scale: f64) -> f64 {
     scale / (PI * (scale * scale + x * x))
+}
+
+pub(super) fn normal(x: f64, variance: f64) -> f64 {
+    (-x * x / (2.0 * variance)).exp() / (2.0 * PI * variance).sqrt()
 }
 
 /// Student's t with 7 degrees of freedom, which allows for an estimated variance.
@@ -114,8 +134,7 @@ fn least_spread(record: &Record, in_order: &[f64], sorted: &[f64]) -> f64 {
     };
     let gaps = distances(sorted).into_iter().filter(|gap| *gap > 0.0);
     let resolution = gaps.min_by(f64::total_cmp).unwrap_or(0.001);
-    let varies = |scores: &[f64]| scores.iter().any(|score| *score != scores[0]);
-    let least = match record.measured.iter().any(|one| varies(&one.scores)) {
+    let least = match record.has_noise() {
         true => 0.4 * resolution,
         false => (resolution / 16.0).min(0.001),
     };
@@ -135,6 +154,7 @@ fn second_level(sorted: &[f64]) -> Option<SecondLevel> {
     let (lower, upper) = sorted.split_at(at);
     Some(SecondLevel {
         distance: median(upper)? - median(lower)?,
-        share: (at as f64 / sorted.len() as f64).clamp(0.2, 0.8),
+        boundary: lower[at - 1].midpoint(upper[0]),
+        share: (at as f64 / sorted.len() as f64).clamp(0.3, 0.7),
     })
 }

@@ -3,24 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::explanation::{Explanation, Shape};
-use super::noise::{self, Noise, student};
+use super::noise::{self, Noise, normal};
 use super::prior::Prior;
 use super::record::Record;
 use super::segments::{Fit, Level, Segments, log_sum};
 use super::slope;
 
 /// The prior weight of each number of steps.
-const STEPS: [f64; 5] = [0.4, 0.5, 0.05, 0.01, 0.002];
+const STEPS: [f64; 5] = [0.4, 0.5, 0.08, 0.015, 0.003];
 /// The chance that a further step directly follows another, as related commits land together.
-const ADJACENT: f64 = 0.05;
+const ADJACENT: f64 = 0.03;
 /// The chance that the noise changes with the level.
 const OWN_NOISE: f64 = 0.05;
 /// The prior weight of a change of spread alone.
 const SPREAD_ONLY: f64 = 0.03;
 /// Skewed noise has no one centre, so its level may move by this part of a change of its spread.
-const CENTRE_ERROR: f64 = 0.4;
+const CENTRE_ERROR: f64 = 0.2;
 /// So many of the best sets of cuts of each size are extended by one more cut.
-const BEAM: usize = 5;
+const BEAM: usize = 4;
+/// No more cuts are added once the last one has lowered the log weight this far below the best.
+const HOPELESS: f64 = 3.0;
 /// Less probable explanations are dropped.
 const NEGLIGIBLE: f64 = 1e-6;
 
@@ -115,7 +117,8 @@ impl Model<'_> {
     fn steps(&self) -> Vec<Explanation> {
         let mut all = self.explain(&[]);
         let mut beam = vec![Vec::new()];
-        for _ in 1..STEPS.len() {
+        let mut best = all[0].weight;
+        for count in 1..STEPS.len() {
             let mut sets = BTreeSet::new();
             for cuts in &beam {
                 for cut in 1..self.record.measured.len() {
@@ -131,6 +134,12 @@ impl Model<'_> {
                 all.extend(explanations);
             }
             weighed.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let top = weighed.first().map_or(f64::NEG_INFINITY, |one| one.0);
+            // A drop and its recovery only fit as a pair, so three cuts are always tried.
+            if count >= 3 && top < best - HOPELESS {
+                break;
+            }
+            best = best.max(top);
             beam = weighed.into_iter().take(BEAM).map(|one| one.1).collect();
         }
         all
@@ -156,13 +165,18 @@ impl Model<'_> {
         let mut all = vec![steps(levels, evidence, 1.0)];
         if let [old, new] = segments[..] {
             let [(old, old_evidence), (new, new_evidence)] = [old, new].map(|fits| {
-                let (noise, evidence) = self.weigh_noises(&[fits]);
+                // A second level on one side only could pass off any step as noise.
+                let single = |(fit, prior): (&Fit, &f64)| match fit.level.shortfall == 0.0 {
+                    true => prior + fit.evidence,
+                    false => f64::NEG_INFINITY,
+                };
+                let (noise, evidence) = log_sum(fits.iter().zip(&self.prior.noises).map(single));
                 (fits[noise].level, evidence)
             });
             let evidence = old_evidence + new_evidence;
             let centre_error = CENTRE_ERROR * (old.spread - new.spread);
             let variance = old.variance + new.variance + centre_error.powi(2);
-            let same_level = student(old.mean - new.mean, variance);
+            let same_level = normal(old.mean - new.mean, variance);
             let precise = if old.variance < new.variance {
                 old
             } else {

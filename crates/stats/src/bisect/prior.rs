@@ -4,7 +4,7 @@ use super::noise::{Noise, cauchy, student};
 use super::record::Record;
 use super::segments::{Level, Segments, log_sum};
 
-/// The scale of the Cauchy distribution of a step.
+/// The scale of the Cauchy distribution of a step, unless the spread calls for more.
 const USUAL_STEP: f64 = 0.12;
 /// The part of the steps that are improvements.
 const IMPROVEMENTS: f64 = 0.1;
@@ -96,8 +96,10 @@ fn step(from: Level, to: Level) -> f64 {
     let size = to.mean - from.mean;
     let better = positive_chance(size, from.variance + to.variance);
     let direction = IMPROVEMENTS * better + (1.0 - IMPROVEMENTS) * (1.0 - better);
-    let fine = cauchy(size, 8.0 * from.spread.max(to.spread));
-    2.0 * direction * ((1.0 - FINE_STEPS) * cauchy(size, USUAL_STEP) + FINE_STEPS * fine)
+    let spread = from.spread.max(to.spread);
+    let usual = cauchy(size, USUAL_STEP.max(3.0 * spread));
+    let fine = cauchy(size, 8.0 * spread);
+    2.0 * direction * ((1.0 - FINE_STEPS) * usual + FINE_STEPS * fine)
 }
 
 /// The chance that a quantity with this estimate is positive, by the logistic approximation of the

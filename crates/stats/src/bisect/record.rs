@@ -10,8 +10,10 @@ use super::{DEFAULT_THRESHOLD, Outcome, Run, Search};
 const TRIES: usize = 2;
 /// The same once any revision has both failed and given a value.
 const FLAKY_TRIES: usize = 4;
-/// The chance that a revision can be measured if its tried neighbours on both sides cannot.
-const USABLE_AMID_UNUSABLE: f64 = 0.05;
+/// Each revision in a row that gave no value multiplies the chance of one among them by this.
+const USABLE_AMID_UNUSABLE: f64 = 0.25;
+/// A stretch too long to be tried in full is given up after this many of its revisions.
+const PROBES: usize = 24;
 
 #[derive(Default)]
 struct Tried {
@@ -117,13 +119,25 @@ impl<'a> Record<'a> {
 
     /// Whether a revision in the gap before `cut` may yet give a value.
     pub(super) fn is_open(&self, cut: usize) -> bool {
-        self.gap(cut).any(|revision| self.can_run(revision))
+        let gap = self.gap(cut);
+        let probes = self.tried_in(gap.clone()).count();
+        let is_hopeless = probes >= PROBES
+            && gap.len() - probes > self.runs_left
+            && !self.can_run(gap.start)
+            && !self.can_run(gap.end - 1);
+        !is_hopeless && gap.into_iter().any(|revision| self.can_run(revision))
     }
 
     /// The number of revisions that could be a culprit: those after the first measured one, up to
     /// the last.
     pub(super) fn span(&self) -> usize {
         self.measured[self.measured.len() - 1].revision - self.measured[0].revision
+    }
+
+    /// Whether any revision has given two different values.
+    pub(super) fn has_noise(&self) -> bool {
+        let varies = |one: &Measured| one.scores.iter().any(|score| *score != one.scores[0]);
+        self.measured.iter().any(varies)
     }
 
     /// Whether both of the search's own ends have values.
@@ -141,11 +155,23 @@ impl<'a> Record<'a> {
         let (Some(older), Some(newer)) = (older, self.tried.range(revision..).next()) else {
             return 1.0;
         };
+        let is_empty = |(_, one): &(&usize, &Tried)| one.values.is_empty();
+        let in_a_row = self
+            .tried
+            .range(..revision)
+            .rev()
+            .take_while(is_empty)
+            .count()
+            + self.tried.range(revision..).take_while(is_empty).count();
+        let width = (newer.0 - older.0) as f64;
+        // Usable revisions are likelier to hide in a wide hole than in a narrow one.
+        let amid = USABLE_AMID_UNUSABLE.powi(in_a_row.min(PROBES) as i32)
+            * (width / self.search.revisions as f64).sqrt();
         let chance = |one: &Tried| match one.values.is_empty() {
-            true => USABLE_AMID_UNUSABLE,
+            true => amid,
             false => 1.0,
         };
-        let along = (revision - older.0) as f64 / (newer.0 - older.0) as f64;
+        let along = (revision - older.0) as f64 / width;
         chance(older.1) * (1.0 - along) + chance(newer.1) * along
     }
 }

@@ -20,6 +20,8 @@ pub(super) struct Level {
     pub(super) variance: f64,
     /// Of one run.
     pub(super) spread: f64,
+    /// How far below the mean a second level puts the average run.
+    pub(super) shortfall: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -31,7 +33,7 @@ pub(super) struct Fit {
 
 /// The likelihoods under one kind of noise.
 struct Grid {
-    spread: f64,
+    noise: Noise,
     /// Multiples of the spacing, ascending.
     levels: Vec<i64>,
     /// Row `n` has the log likelihood of the first `n` groups at each level.
@@ -43,11 +45,9 @@ impl Grid {
         /// The product of this many densities neither overflows nor underflows.
         const AT_ONCE: usize = 6;
         let spacing = SPACING * noise.spread;
-        let scores = || groups.iter().copied().flatten().copied();
-        let raised = noise.second.iter();
-        let raised = raised.flat_map(|second| scores().map(|score| score + second.distance));
-        let nearest = |score: f64| (score / spacing).round() as i64;
-        let mut centres: Vec<_> = scores().chain(raised).map(nearest).collect();
+        let nearest = |score: &f64| (noise.level_of(*score) / spacing).round() as i64;
+        let mut centres: Vec<_> = groups.iter().copied().flatten().map(nearest).collect();
+
         centres.sort_unstable();
         let mut levels: Vec<i64> = Vec::new();
         for centre in centres {
@@ -71,7 +71,7 @@ impl Grid {
             sums.extend(&row);
         }
         Self {
-            spread: noise.spread,
+            noise,
             levels,
             sums,
         }
@@ -97,13 +97,14 @@ impl Grid {
             curvature = (2.0 * height - below - above).max(LEAST_CURVATURE);
             shift = (above - below) / (2.0 * curvature);
         }
-        let spacing = SPACING * self.spread;
+        let spacing = SPACING * self.noise.spread;
         let variance = spacing * spacing / curvature;
         Fit {
             level: Level {
                 mean: (self.levels[peak] as f64 + shift) * spacing,
                 variance,
-                spread: self.spread,
+                spread: self.noise.spread,
+                shortfall: self.noise.shortfall(),
             },
             evidence: height + (curvature * shift * shift + (TAU * variance).ln()) / 2.0,
         }

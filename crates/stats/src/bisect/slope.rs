@@ -37,6 +37,11 @@ pub(super) fn explanations(
         }
         reach = reach * 2 / 3;
     }
+    // A slope with no measured revision on it is the same explanation as a step.
+    slopes.retain(|(from, to, _)| {
+        let mut measured = record.measured.iter();
+        measured.any(|one| (from + 1..*to).contains(&one.revision))
+    });
     let explain = |(from, to, chance): (usize, usize, f64)| {
         let (levels, evidence) = fit(record, noises, prior, from, to);
         Explanation {
@@ -69,10 +74,12 @@ fn fit(
     }
     let line = Line::robust(&points);
     let residuals = line.residuals(&points);
+    // The robust weights may leave a single revision, whose slope would have no bounds.
+    let design = Line::weighted(&points, &vec![1.0; points.len()]);
     let weight = |(noise, prior): (&Noise, &f64)| {
         let density = noise.density();
         let product = |some: &[f64]| some.iter().map(|r| density(*r)).product::<f64>().ln();
-        let volume = TAU * noise.spread.powi(2) / (line.count * line.squares).sqrt();
+        let volume = TAU * noise.spread.powi(2) / (design.count * design.squares).sqrt();
         prior + residuals.chunks(6).map(product).sum::<f64>() + volume.ln()
     };
     let weights: Vec<_> = noises.iter().zip(&prior.noises).map(weight).collect();
@@ -80,8 +87,10 @@ fn fit(
     let spread = noises[best].spread;
     let level = |along: f64| Level {
         mean: line.at(along),
-        variance: spread.powi(2) * (1.0 / line.count + (along - line.x).powi(2) / line.squares),
+        variance: spread.powi(2)
+            * (1.0 / design.count + (along - design.x).powi(2) / design.squares),
         spread,
+        shortfall: noises[best].shortfall(),
     };
     (vec![level(0.0), level(1.0)], evidence)
 }
