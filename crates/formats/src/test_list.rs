@@ -16,12 +16,17 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<String>, Error> {
 ///
 /// There are no comments, since a name is any text.
 pub fn parse(list: &str) -> Vec<String> {
-    // A mark turns up inside the text when files are joined.
-    let names = list
-        .split(['\n', '\r'])
-        .map(|line| line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'));
-    let unique: IndexSet<_> = names.filter(|name| !name.is_empty()).collect();
+    let unique: IndexSet<_> = numbered(list).map(|(_, name)| name).collect();
     unique.into_iter().map(str::to_owned).collect()
+}
+
+/// Every name, repeated or not, with the number of its line.
+pub fn numbered(list: &str) -> impl Iterator<Item = (usize, &str)> {
+    // A mark turns up inside the text when files are joined.
+    let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
+    let lines = list.lines().flat_map(|line| line.split('\r'));
+    let names = (1..).zip(lines.map(move |line| line.trim_matches(is_blank)));
+    names.filter(|(_, name)| !name.is_empty())
 }
 
 #[cfg(test)]
