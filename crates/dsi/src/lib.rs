@@ -17,7 +17,7 @@ mod tests;
 
 pub use base::cache;
 pub use base::error::{Blame, Error, ErrorKind, Result};
-pub use base::outcome::{FailedCheck, TaskOutcome, TestResult, TestStatus};
+pub use base::outcome::{FailedCheck, Observed, TaskOutcome, TestResult, TestStatus};
 pub use base::stage::Stage;
 pub use config::options::TaskOptions;
 pub use config::{bootstrap, library, redact};
@@ -25,7 +25,7 @@ pub use lifecycle::archive::pack;
 pub use lifecycle::by_hand;
 pub use lifecycle::cluster::Cluster;
 pub use lifecycle::shell::{Ran, Shell};
-pub use provider::context::{Context, Event, sweep};
+pub use provider::context::{Context, Event, Profiler, sweep};
 pub use provider::{Provider, check_hosts_file};
 
 /// The analysis stage: judges a run by what it left in `reports/`, and writes `report.json`.

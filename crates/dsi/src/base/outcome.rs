@@ -1,10 +1,13 @@
 //! What came of a task.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use perflane_formats::metric::MetricDetail;
 use perflane_formats::perf::Metric;
+use perflane_formats::profile::Profile;
+use perflane_formats::telemetry::Telemetry;
 
 use crate::base::error::Error;
 
@@ -34,6 +37,17 @@ pub struct TestResult {
     pub log: Option<PathBuf>,
     /// Why it did not pass.
     pub message: Option<String>,
+    pub observed: Observed,
+}
+
+/// What was seen of the hosts and servers while a test's command ran.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Observed {
+    pub telemetry: Telemetry,
+    /// By the name of the server.
+    pub versions: BTreeMap<String, String>,
+    pub profile: Option<Profile>,
 }
 
 impl TestResult {
@@ -47,6 +61,7 @@ impl TestResult {
             warnings: Vec::new(),
             log: None,
             message: None,
+            observed: Observed::default(),
         }
     }
 }

@@ -102,6 +102,14 @@ impl Config {
         &self.dir
     }
 
+    /// Every module's settings as they were written: layered, with their references unresolved, and
+    /// without `runtime_secret`.
+    pub fn as_written(&self) -> Node {
+        let mut root = self.root.clone();
+        root.remove("runtime_secret");
+        root
+    }
+
     /// Whether the task declares services of its own.
     pub(crate) fn has_service_setup(&self) -> bool {
         self.files.have_service_setup()

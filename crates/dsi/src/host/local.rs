@@ -74,6 +74,10 @@ impl Host for LocalHost {
         false
     }
 
+    fn family(&self) -> Option<u64> {
+        Some(self.family.id().number())
+    }
+
     async fn run(
         &self,
         command: &Command,

@@ -79,6 +79,11 @@ pub trait Host: Debug + Send + Sync {
 
     /// Ends whatever the commands of this cluster left running on the host, and nothing else.
     async fn end_processes(&self) -> Result<()>;
+
+    /// The number that the marks of its commands' processes begin with, if it marks them.
+    fn family(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl dyn Host + '_ {

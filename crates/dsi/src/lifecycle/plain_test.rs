@@ -6,6 +6,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::error::Result;
+use crate::base::outcome::Observed;
 use crate::host::{Command, Ending, Output};
 use crate::runtime::task_run::{GRACE, TaskRun};
 use crate::stages::test_control::around::Levels;
@@ -31,6 +32,7 @@ pub(super) struct Verdict {
     pub(super) service_faults: Vec<String>,
     pub(super) hook_failures: Vec<String>,
     pub(super) warnings: Vec<String>,
+    pub(super) observed: Observed,
 }
 
 impl Verdict {
@@ -41,6 +43,7 @@ impl Verdict {
             service_faults: Vec::new(),
             hook_failures: Vec::new(),
             warnings: Vec::new(),
+            observed: Observed::default(),
         }
     }
 }
@@ -102,11 +105,12 @@ async fn run_watched(
     command: &Command,
     output: Output<'_>,
 ) -> Result<Verdict> {
-    let target = (&**run.client(), command);
+    let target = (run.client(), command);
     let ran = levels
         .run_watched(run, folder, target, output, true)
         .await?;
     let mut verdict = Verdict::new(ran.ending?, ran.duration);
+    (verdict.observed, verdict.warnings) = (ran.observed, ran.warnings);
     if verdict.ending == Ending::Cancelled {
         return Ok(verdict);
     }

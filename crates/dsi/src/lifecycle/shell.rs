@@ -9,17 +9,19 @@ use perflane_formats::results::Reader;
 use tokio_util::sync::CancellationToken;
 
 use crate::base::error::{Blame, Error, Result};
+use crate::base::outcome::Observed;
 use crate::config::options::TaskOptions;
 use crate::config::redact::Redactor;
 use crate::host::process::{Family, FamilyId};
 use crate::host::transcript::Transcript;
-use crate::host::{Command, Ending, Host, quote};
+use crate::host::{Command, Ending, Host, Output, quote};
 use crate::lifecycle::archive;
 use crate::lifecycle::cluster::Cluster;
 use crate::lifecycle::plain_test::{PlainTests, Verdict};
 use crate::lifecycle::steps::{Lifecycle, Step};
-use crate::provider::context::{Context, absolute, sweep};
+use crate::provider::context::{Context, Profiler, absolute, sweep};
 use crate::provider::local::this_machine;
+use crate::runtime::observe::{Machines, Observer};
 
 /// A place to run many commands. End it with [`Shell::finish`].
 pub struct Shell {
@@ -29,6 +31,7 @@ pub struct Shell {
     cluster: Option<PlainTests>,
     /// The processes of a shell on the worker.
     family: Option<Arc<Family>>,
+    profiler: Option<Profiler>,
 }
 
 /// How one command went.
@@ -45,6 +48,8 @@ pub struct Ran {
     /// Why the test's `during_test` hooks fail it.
     pub hook_failures: Vec<String>,
     pub warnings: Vec<String>,
+    /// Empty unless it was a test's command.
+    pub observed: Observed,
 }
 
 impl Cluster {
@@ -82,6 +87,7 @@ impl Cluster {
             redactor: run.redactor.clone(),
             cluster: Some(tests),
             family: None,
+            profiler: context.profiler.clone(),
         })
     }
 }
@@ -102,6 +108,7 @@ impl Shell {
             )?),
             cluster: None,
             family: Some(family),
+            profiler: context.profiler.clone(),
         })
     }
 
@@ -173,11 +180,8 @@ impl Shell {
         transcript.readers = std::mem::take(readers);
         let verdict = match (test, &self.cluster) {
             (Some(name), Some(tests)) => tests.run(name, &command, &mut transcript, cancel).await,
-            _ => {
-                let started = Instant::now();
-                let ending = self.host.run(&command, &mut transcript, cancel).await;
-                ending.map(|ending| Verdict::new(ending, started.elapsed()))
-            }
+            (Some(_), None) => self.run_observed(command, &mut transcript, cancel).await,
+            (None, _) => self.run_timed(&command, &mut transcript, cancel).await,
         };
         let tail = transcript.last_lines();
         *readers = std::mem::take(&mut transcript.readers);
@@ -190,6 +194,41 @@ impl Shell {
             service_faults: verdict.service_faults,
             hook_failures: verdict.hook_failures,
             warnings: verdict.warnings,
+            observed: verdict.observed,
+        })
+    }
+
+    async fn run_timed(
+        &self,
+        command: &Command,
+        output: Output<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Verdict> {
+        let started = Instant::now();
+        let ending = self.host.run(command, output, cancel).await?;
+        Ok(Verdict::new(ending, started.elapsed()))
+    }
+
+    /// Runs a test's command on the worker.
+    async fn run_observed(
+        &self,
+        mut command: Command,
+        output: Output<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Verdict> {
+        let (machines, profiler) = (Machines::of_worker(&self.host), self.profiler.as_ref());
+        let observer = Observer::begin(machines, profiler, &self.host, &mut command, cancel).await;
+        let over = CancellationToken::new();
+        let test = async {
+            let _over = over.drop_guard_ref();
+            self.run_timed(&command, output, cancel).await
+        };
+        let observe = Box::pin(observer.watch(&over, cancel));
+        let (verdict, (observed, warnings)) = tokio::join!(test, observe);
+        Ok(Verdict {
+            observed,
+            warnings: warnings.iter().map(|text| self.redact(text)).collect(),
+            ..verdict?
         })
     }
 

@@ -35,10 +35,26 @@ pub struct Context {
     pub cloud: Option<Arc<dyn Provider>>,
     /// The layers of `metrics:` that apply to the results of the task's tests.
     pub metric_rules: Vec<MetricRules>,
+    /// With one, every test is profiled.
+    pub profiler: Option<Profiler>,
+}
+
+/// What takes the CPU profile of a test.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Profiler {
+    Perf,
+    /// A script that samples `$PERFLANE_PID` until SIGINT, and writes folded stacks to
+    /// `$PERFLANE_PROFILE`.
+    Command(String),
 }
 
 /// Progress of a task.
 #[derive(Clone, Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a Box would change a released type"
+)]
 pub enum Event {
     StageStarted(Stage),
     StageEnded {
@@ -66,6 +82,7 @@ impl Context {
             progress: Arc::new(|_| {}),
             cloud: None,
             metric_rules: Vec::new(),
+            profiler: None,
         }
     }
 

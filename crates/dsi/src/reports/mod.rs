@@ -17,6 +17,8 @@ use crate::config::{Config, ConfigError, write_file};
 /// Kept in each test's report directory, since perf.json has times only for tests with results.
 pub(crate) const WINDOW_FILE: &str = "test_window.json";
 
+pub(crate) const TELEMETRY_FILE: &str = "telemetry.json";
+
 /// What a test's command printed, in its report directory.
 pub(crate) const OUTPUT_LOG: &str = "test_output.log";
 

@@ -4,5 +4,6 @@ pub(crate) mod cluster_hosts;
 pub(crate) mod home_cleanup;
 pub(crate) mod hooks;
 pub(crate) mod network_delays;
+pub(crate) mod observe;
 pub(crate) mod service;
 pub(crate) mod task_run;

@@ -1,17 +1,19 @@
 //! What the stages ask of a server, whichever it is.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::{BoxFuture, join_all, select_all, try_join_all};
+use perflane_formats::telemetry::Counter;
 use perflane_formats::yaml::Node;
 
 use super::task_run::TaskRun;
 use crate::base::error::Result;
 use crate::config::{Config, ConfigError};
 use crate::host::{Command, Host};
-use crate::reports::Deployment;
+use crate::reports::{Deployment, Window};
 
 /// The servers that one module of the configuration describes. One value serves all the tasks of
 /// a cluster, one after another.
@@ -90,6 +92,15 @@ pub(crate) trait Service: Send + Sync {
     /// Adds what the results of a test depend on.
     fn describe(&self, _: &Config, _: &mut Deployment) -> Result<(), ConfigError> {
         Ok(())
+    }
+
+    /// The version of each server that [`Service::start`] recorded, by the server's name.
+    fn versions(&self, config: &Config) -> BTreeMap<String, String>;
+
+    /// What each server counted during `window`, from the files that [`Service::collect`] put into
+    /// `reports`. It blocks.
+    fn counters(&self, _reports: &Path, _: Window) -> BTreeMap<String, BTreeMap<String, Counter>> {
+        BTreeMap::new()
     }
 }
 

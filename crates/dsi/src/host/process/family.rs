@@ -44,6 +44,15 @@ impl FamilyId {
         Self(rand::random_range(IDS))
     }
 
+    pub(crate) fn number(self) -> u64 {
+        self.0
+    }
+
+    /// The number of the family whose command carries `mark`.
+    pub(crate) fn number_in(mark: u64) -> u64 {
+        mark / COMMANDS
+    }
+
     fn marks(self) -> Range<u64> {
         self.0 * COMMANDS..(self.0 + 1) * COMMANDS
     }

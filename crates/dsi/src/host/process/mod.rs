@@ -12,3 +12,4 @@ mod tree;
 
 pub(crate) use self::family::{Family, FamilyId};
 pub(crate) use self::run::run;
+pub(crate) use self::tree::all_with_marks;

@@ -13,15 +13,8 @@ use procfs_core::process::{LimitValue, Limits, Stat, StatFlags};
 /// How long SIGKILL may take. Only a process stuck in the kernel needs longer.
 const KILL_LIMIT: Duration = Duration::from_secs(10);
 
-struct Process {
-    id: i32,
-    parent: i32,
-    session: i32,
-    mark: Option<u64>,
-}
-
 /// None for a process that has ended, and for a thread of the kernel.
-fn read(id: i32) -> Option<Process> {
+fn read(id: i32) -> Option<(Stat, Option<u64>)> {
     let stat = Stat::from_file(format!("/proc/{id}/stat")).ok()?;
     // A zombie whose other threads are still exiting holds on to its files and ports.
     let has_ended = matches!(stat.state, 'Z' | 'X') && stat.num_threads == 1;
@@ -29,32 +22,30 @@ fn read(id: i32) -> Option<Process> {
         return None;
     }
     let limits = Limits::from_file(format!("/proc/{id}/limits"));
-    Some(Process {
-        id,
-        parent: stat.ppid,
-        session: stat.session,
-        mark: match limits.map(|limits| limits.max_file_locks.soft_limit) {
-            Ok(LimitValue::Value(mark)) => Some(mark),
-            _ => None,
-        },
-    })
+    let mark = match limits.map(|limits| limits.max_file_locks.soft_limit) {
+        Ok(LimitValue::Value(mark)) => Some(mark),
+        _ => None,
+    };
+    Some((stat, mark))
+}
+
+/// The processes of this machine, each with its mark if it has one.
+pub(crate) fn all_with_marks() -> impl Iterator<Item = (Stat, Option<u64>)> {
+    let entries = fs::read_dir("/proc").into_iter().flatten();
+    entries.filter_map(|entry| read(entry.ok()?.file_name().to_str()?.parse().ok()?))
 }
 
 pub(super) fn find(marks: &Range<u64>, session: Option<i32>) -> HashSet<i32> {
-    let all: Vec<Process> = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| read(entry.ok()?.file_name().to_str()?.parse().ok()?))
-        .collect();
+    let all: Vec<_> = all_with_marks().collect();
     let mut found = HashSet::new();
     loop {
         let before = found.len();
-        for process in &all {
-            if process.mark.is_some_and(|mark| marks.contains(&mark))
+        for (process, mark) in &all {
+            if mark.is_some_and(|mark| marks.contains(&mark))
                 || Some(process.session) == session
-                || found.contains(&process.parent)
+                || found.contains(&process.ppid)
             {
-                found.insert(process.id);
+                found.insert(process.pid);
             }
         }
         if found.len() == before {

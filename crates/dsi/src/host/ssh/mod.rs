@@ -133,6 +133,10 @@ impl Host for SshHost {
         &self.home
     }
 
+    fn family(&self) -> Option<u64> {
+        Some(self.family.id().number())
+    }
+
     fn is_local(&self) -> bool {
         false
     }

@@ -6,7 +6,7 @@ mod logs;
 mod placement;
 mod shipping;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -88,6 +88,16 @@ impl Service for Declared {
         let hosts = placed.find(|(name, _)| name == id).map(|(_, hosts)| hosts);
         let dir = |host| Arc::new(ServiceDir::new(host, id, None)) as Arc<dyn Host>;
         hosts.into_iter().flatten().map(dir).collect()
+    }
+
+    fn versions(&self, config: &Config) -> BTreeMap<String, String> {
+        let started = config.find("service_setup.out.services").ok().flatten();
+        let version = |one: &Node| Some((one.get("id")?.text()?, one.get("version")?.text()?));
+        started
+            .iter()
+            .flat_map(Node::items)
+            .filter_map(version)
+            .collect()
     }
 
     async fn start(&self, run: &TaskRun) -> Result<()> {

@@ -17,18 +17,20 @@ mod tls;
 mod topology;
 mod validate;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use perflane_formats::telemetry::Counter;
 use perflane_formats::yaml::Node;
 
 use self::deployment::{deployed, limit};
 use crate::base::error::Result;
 use crate::config::{Config, ConfigError};
 use crate::host::{Command, Host};
-use crate::reports::Deployment;
+use crate::reports::{Deployment, Window};
 use crate::runtime::hooks;
 use crate::runtime::service::{Fault, HookExtensions, Restart, Service};
 use crate::runtime::task_run::TaskRun;
@@ -125,6 +127,26 @@ impl Service for MongoDb {
         let is_atlas = config.read_opt("mongodb_setup.meta.is_atlas");
         deployment.is_managed = matches!(is_atlas, Ok(Some(true)));
         Ok(())
+    }
+
+    fn versions(&self, config: &Config) -> BTreeMap<String, String> {
+        let started = config.find("mongodb_setup.out.servers").ok().flatten();
+        let version = |server: &Node| {
+            let [version, commit] = ["version", "git_version"].map(|key| server.get(key)?.text());
+            Some(format!("{} {}", version?, commit.unwrap_or_default()))
+        };
+        let servers = started.iter().flat_map(Node::items);
+        let versions = BTreeSet::from_iter(servers.filter_map(version));
+        let all = Vec::from_iter(versions).join(", ");
+        BTreeMap::from_iter((!all.is_empty()).then(|| ("mongodb".to_owned(), all)))
+    }
+
+    fn counters(
+        &self,
+        reports: &Path,
+        window: Window,
+    ) -> BTreeMap<String, BTreeMap<String, Counter>> {
+        ftdc::summarise(reports, window)
     }
 }
 

@@ -1,13 +1,15 @@
 //! What happens around the tests of a task, plain or DSI: hooks, restarts and checks of services.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
 use super::background::{self, Missed};
 use crate::base::error::{Blame, Error, Result};
-use crate::base::outcome::TaskOutcome;
+use crate::base::outcome::{Observed, TaskOutcome};
 use crate::host::{Command, Ending, Host, Output};
+use crate::runtime::observe::{Machines, Observer};
 use crate::runtime::service::{Fault, Restart};
 use crate::runtime::task_run::{GRACE, TaskRun};
 use crate::runtime::{hooks, network_delays};
@@ -23,6 +25,9 @@ pub(crate) struct Watched {
     /// Not empty if the command was ended because a service went down.
     pub(crate) faults: Vec<Fault>,
     pub(crate) missed_hooks: Vec<Missed>,
+    pub(crate) observed: Observed,
+    /// What could not be observed, without secrets.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Levels {
@@ -110,15 +115,18 @@ impl Levels {
         &self,
         run: &TaskRun,
         id: &str,
-        (host, command): (&dyn Host, &Command),
+        (host, command): (&Arc<dyn Host>, &Command),
         output: Output<'_>,
         watched: bool,
     ) -> Result<Watched> {
         let schedule = background::schedule(run, self)?;
         let (stop, over) = (run.cancel().child_token(), run.cancel().child_token());
+        let (machines, mut command) = (Machines::of_cluster(run, host), command.clone());
+        let profiler = run.context.profiler.as_ref();
+        let observer = Observer::begin(machines, profiler, host, &mut command, run.cancel()).await;
         let test = async {
             let started = Instant::now();
-            let ending = host.run(command, output, &stop).await;
+            let ending = host.run(&command, output, &stop).await;
             over.cancel();
             (ending, started.elapsed())
         };
@@ -132,7 +140,12 @@ impl Levels {
         // A hook may wait for the service that went down, so it ends with the command.
         let until_stop = run.with_cancel(stop.clone());
         let hooks = background::follow(&until_stop, schedule, id, &over);
-        let ((mut ending, duration), mut faults, missed_hooks) = tokio::join!(test, watch, hooks);
+        let observe = Box::pin(observer.watch(&over, run.cancel()));
+        let ((mut ending, duration), mut faults, missed_hooks, (mut observed, warnings)) =
+            tokio::join!(test, watch, hooks, observe);
+        for service in run.services.iter() {
+            observed.versions.extend(service.versions(&run.config));
+        }
         if let (Some(fault), Ok(Ending::Cancelled)) = (faults.first_mut(), &ending) {
             fault.message = format!("perflane ended the test because {}", fault.message);
             ending = Ok(Ending::Exited(128 + Signal::SIGTERM as i32));
@@ -142,6 +155,8 @@ impl Levels {
             duration,
             faults,
             missed_hooks,
+            observed,
+            warnings: warnings.iter().map(|text| run.redact(text)).collect(),
         })
     }
 

@@ -18,7 +18,7 @@ use crate::reports;
 use crate::reports::Window;
 use crate::runtime::hooks;
 use crate::runtime::service::Fault;
-use crate::runtime::task_run::{GRACE, TaskRun};
+use crate::runtime::task_run::{GRACE, TaskRun, blocking, write_file};
 
 /// One `run` entry while it runs.
 pub(super) struct Test<'a> {
@@ -68,6 +68,7 @@ impl<'a> Test<'a> {
         outcome.note(run.services.collect(&cleanup, &self.reports).await);
         if let Some(window) = window {
             outcome.note(self.parse(window).await);
+            outcome.note(self.keep_telemetry(window).await);
         }
         if let (Some(error), None) = (&outcome.error, &self.result.message) {
             self.result.message = Some(run.as_timeout(error.clone()).to_string());
@@ -120,7 +121,7 @@ impl<'a> Test<'a> {
         let over = run.cancel().child_token();
         let (start, levels) = (SystemTime::now(), entry.levels(run));
         let test = async {
-            let target = (&*entry.host, &command);
+            let target = (&entry.host, &command);
             let ran = levels.run_watched(run, &entry.id, target, &mut transcript, watched);
             let ran = ran.await;
             over.cancel();
@@ -138,8 +139,11 @@ impl<'a> Test<'a> {
             duration,
             faults,
             missed_hooks,
+            observed,
+            warnings,
         } = ran?;
-        self.faults = faults;
+        (self.faults, self.result.observed) = (faults, observed);
+        self.result.warnings.extend(warnings);
         let start = start.duration_since(UNIX_EPOCH).unwrap_or_default();
         *window = Some(Window {
             start: start.as_secs_f64(),
@@ -241,13 +245,33 @@ impl<'a> Test<'a> {
         Ok(())
     }
 
+    /// Adds what the servers counted, which is in the files that were just collected.
+    async fn keep_telemetry(&mut self, window: Window) -> Result<()> {
+        let (services, reports) = (self.run.services.clone(), self.reports.clone());
+        let counters = blocking(move || {
+            let each = services
+                .iter()
+                .flat_map(|one| one.counters(&reports, window));
+            Ok(each.collect())
+        });
+        let telemetry = &mut self.result.observed.telemetry;
+        telemetry.counters = counters.await?;
+        if telemetry.hosts.is_empty() {
+            return Ok(());
+        }
+        write_file(
+            &self.reports.join(reports::TELEMETRY_FILE),
+            telemetry.to_json(),
+        )
+    }
+
     async fn parse(&mut self, window: Window) -> Result<()> {
         let (run, path, printed) = (
             self.run.clone(),
             self.entry.path.clone(),
             self.printed.take(),
         );
-        let results = crate::runtime::task_run::blocking(move || {
+        let results = blocking(move || {
             let rules = &run.context.metric_rules;
             Ok(reports::record_test(
                 &run.config,

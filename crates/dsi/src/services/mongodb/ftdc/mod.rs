@@ -4,6 +4,7 @@
 //! then for each number in it the differences from one sample to the next.
 
 mod chunk;
+mod summary;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -13,6 +14,7 @@ use flate2::bufread::ZlibDecoder;
 use mongodb::bson::{RawBsonRef, RawDocument};
 
 pub(crate) use chunk::Chunk;
+pub(crate) use summary::summarise;
 
 /// Well above what mongod writes, before or after inflating.
 const MAX_BYTES: u32 = 32 << 20;
