@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use perflane_fleet::Token;
 use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::records::{
-    Build, Inputs, Pairing, PlannedUnit, Side, Task, TaskDetail, TestDetail, TestStatus, UnitResult,
+    Build, BuildDetail, Inputs, Pairing, PlannedUnit, Side, Task, TaskDetail, TestDetail,
+    TestStatus, UnitResult,
 };
 use perflane_scheduler::{ClusterKey, WorkerId};
 use tokio::sync::watch;
@@ -28,6 +29,7 @@ pub struct Assignment<'a> {
     pub reuse_hosts: bool,
     pub cancel: &'a CancellationToken,
     pub glimpse: &'a watch::Sender<UnitProgress>,
+    pub(crate) build_detail: &'a BuildDetail,
     /// In a paired build, which sample this is. `build` and `inputs` are then that side's.
     pub(crate) turn: Option<Turn<'a>>,
 }

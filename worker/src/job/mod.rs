@@ -286,6 +286,7 @@ impl<'a> JobRun<'a> {
             reuse_hosts: lanes.settings.workers.reuse_hosts,
             cancel: &context.cancel,
             glimpse: &context.glimpse,
+            build_detail: &context.inputs.detail,
             turn: None,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use perflane_fleet::records::{PairedMetric, PairedTest, Pairing, Side, TestDetail};
+use perflane_fleet::records::{Observation, PairedMetric, PairedTest, Pairing, Side, TestDetail};
 use perflane_formats::metric::{Measured, MetricDetail, with_details};
 use perflane_formats::perf::Metric;
 
@@ -15,6 +15,8 @@ pub(super) struct Samples {
     /// Of this attempt's samples, on both sides.
     durations: Vec<Option<Duration>>,
     warnings: Vec<Vec<String>>,
+    /// Of the base and of the patch.
+    observed: Vec<[Observation; 2]>,
     /// The first sample of the pair in progress.
     waiting: Option<Vec<Vec<Measured>>>,
     last_patch: Option<Attempt>,
@@ -26,6 +28,7 @@ impl Samples {
             tests: saved.unwrap_or_else(|| vec![PairedTest::default(); count]),
             durations: vec![None; count],
             warnings: vec![Vec::new(); count],
+            observed: vec![Default::default(); count],
             waiting: None,
             last_patch: None,
         }
@@ -81,6 +84,14 @@ impl Samples {
                 }
             }
         }
+        for (known, detail) in self.observed.iter_mut().zip(&sample.details) {
+            let known = &mut known[usize::from(side == Side::Patch)];
+            let earlier = std::mem::replace(known, detail.observed.clone());
+            // A side stays flagged if any of its runs was disturbed.
+            for (host, earlier) in known.hosts.iter_mut().zip(earlier.hosts) {
+                host.disturbed = host.disturbed.take().or(earlier.disturbed);
+            }
+        }
     }
 
     /// After a whole pair. The result has the logs and files of the patch's last sample.
@@ -106,6 +117,9 @@ impl Samples {
     fn sum_up(self, mut attempt: Attempt) -> Attempt {
         let rows = &mut attempt.outcome.result.tests;
         attempt.details.resize(rows.len(), TestDetail::default());
+        for (detail, [base, patch]) in attempt.details.iter_mut().zip(self.observed) {
+            (detail.observed_of_base, detail.observed) = (base, patch);
+        }
         let gathered = self
             .tests
             .into_iter()

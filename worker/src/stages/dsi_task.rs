@@ -16,7 +16,7 @@ impl StageRunner {
         unit: &Assignment<'_>,
         result: &mut UnitResult,
     ) -> Result<()> {
-        let dir = WorkDir::lay_out(self, unit).await?;
+        let dir = WorkDir::lay_out(self, unit, result).await?;
         let context = self.context(unit, &dir.path);
         let cluster = &mut self.hosts()?.cluster;
         let outcome = cluster.run_task(&context, &dir.path, &dir.options).await;
@@ -26,7 +26,12 @@ impl StageRunner {
             let test = outcome.tests.iter().find(|test| test.id == row.name);
             *row = judge(&row.name, test, outcome.error.as_ref());
             let detail = test.map(|t| TestDetail::new(t.details.clone(), t.warnings.clone()));
-            self.details.push(detail.unwrap_or_default());
+            let mut detail = detail.unwrap_or_default();
+            if let Some(test) = test {
+                let kept = self.keep_observed(unit, index, &test.observed);
+                detail.observed = kept.await?;
+            }
+            self.details.push(detail);
             if let Some(log) = test.and_then(|test| test.log.as_ref()) {
                 let (name, file) = (index.to_string(), dir.path.join(log));
                 row.log = self.keep_log(unit, &name, &file).await?;

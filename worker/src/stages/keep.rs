@@ -5,10 +5,10 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use perflane_dsi::{Error, Result};
+use perflane_dsi::{Error, Observed, Result};
 use perflane_fleet::Backoff;
 use perflane_fleet::artifacts::ArtifactPath;
-use perflane_fleet::records::Log;
+use perflane_fleet::records::{Log, Observation};
 
 use super::StageRunner;
 use crate::runner::Assignment;
@@ -68,8 +68,47 @@ impl StageRunner {
         self.keep(unit, "work.tar.gz", &archive).await
     }
 
+    /// `index` is the test's place in its unit.
+    pub(super) async fn keep_observed(
+        &self,
+        unit: &Assignment<'_>,
+        index: usize,
+        observed: &Observed,
+    ) -> Result<Observation> {
+        let keep = async |name: &str, contents: &[u8]| {
+            let file = self.scratch.file(name);
+            std::fs::write(&file, contents).map_err(Error::infrastructure)?;
+            let kept = self.keep(unit, &format!("{index}-{name}"), &file).await;
+            kept.map(Some)
+        };
+        let (mut kept, telemetry) = (Observation::default(), &observed.telemetry);
+        (kept.hosts, kept.versions) = (telemetry.summary(), observed.versions.clone());
+        if telemetry.has_detail() {
+            kept.telemetry = keep("telemetry.json", telemetry.to_json().as_bytes()).await?;
+        }
+        if let Some(profile) = observed.profile.clone() {
+            kept.profile = keep("profile.folded", profile.to_folded().as_bytes()).await?;
+            let title = unit.planned.unit.tests[index].clone();
+            let drawn = tokio::task::spawn_blocking(move || profile.flame_graph(&title)).await;
+            match drawn.map_err(io::Error::from).flatten() {
+                Ok(graph) => kept.flame_graph = keep("flame.svg", &graph).await?,
+                Err(cause) => tracing::warn!("cannot draw a flame graph: {cause}"),
+            }
+        }
+        Ok(kept)
+    }
+
     async fn keep(&self, unit: &Assignment<'_>, name: &str, file: &Path) -> Result<ArtifactPath> {
-        let path = unit.artifact(name);
+        self.store(unit, unit.artifact(name), file).await
+    }
+
+    /// Tries for some minutes.
+    pub(super) async fn store(
+        &self,
+        unit: &Assignment<'_>,
+        path: ArtifactPath,
+        file: &Path,
+    ) -> Result<ArtifactPath> {
         let (started, mut backoff) = (Instant::now(), None);
         while let Err(error) = self.artifacts.put(&path, file).await {
             if started.elapsed() > STORE_WITHIN || unit.cancel.is_cancelled() {

@@ -2,11 +2,13 @@
 
 mod batch;
 mod binary;
+mod build_script;
 mod dsi_task;
 mod keep;
 mod machine;
 mod plain;
 mod reading;
+mod saved_setup;
 mod scratch;
 mod sides;
 mod work_dir;
@@ -17,7 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use perflane_dsi::{Blame, Cluster, Context, Error, Event, Result};
+use perflane_dsi::{Blame, Cluster, Context, Error, Event, Profiler, Result};
 use perflane_fleet::artifacts::{ArtifactPath, Artifacts};
 use perflane_fleet::records::{Machine, TestDetail, TestStatus, UnitResult};
 use perflane_fleet::{Fleet, now};
@@ -84,6 +86,9 @@ impl StageRunner {
         let mut context = self.context.clone();
         context.cancel = unit.cancel.clone();
         context.metric_rules.clone_from(&unit.detail.metrics);
+        let profiler = unit.detail.profiler.clone();
+        let profiler = profiler.map_or(Profiler::Perf, Profiler::Command);
+        context.profiler = unit.build_detail.profile.then_some(profiler);
         context.progress = Arc::new(move |event| match event {
             Event::StageStarted(stage) => drop(glimpse.send_replace(UnitProgress {
                 stage: Some(stage.name_in(&dir).to_owned()),
@@ -128,7 +133,7 @@ impl StageRunner {
                 return Err(Error::infrastructure(cause));
             }
         }
-        let dir = WorkDir::lay_out(self, unit).await?;
+        let dir = WorkDir::lay_out(self, unit, result).await?;
         if let Some(key) = wanted.filter(|_| self.hosts.is_none()) {
             let context = self.context(unit, &dir.path);
             let provisioned = Cluster::provision(&context, &dir.path, &dir.options).await;

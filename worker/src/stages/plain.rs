@@ -11,8 +11,11 @@ use perflane_formats::junit::{self, Case};
 use perflane_formats::results::{Reader, Results};
 use perflane_scheduler::{BuildId, ClusterKey};
 
+use super::build_script::does_not_build;
 use super::dsi_task::failed;
 use super::reading::Reading;
+use super::saved_setup::{SavedSetup, count_files};
+use super::scratch::SharedDir;
 use super::work_dir::WorkDir;
 use super::{StageRunner, batch};
 use crate::runner::{Assignment, UnitProgress};
@@ -29,6 +32,7 @@ pub(super) struct Session {
     pub(super) task: (BuildId, u32),
     pub(super) shell: Shell,
     pub(super) dir: PathBuf,
+    _shared: Option<SharedDir>,
 }
 
 impl StageRunner {
@@ -54,14 +58,22 @@ impl StageRunner {
         }
         self.session = Some(Session {
             key: unit.task().cluster.clone(),
-            reusable: true,
+            // Another worker may be waiting for a shared directory.
+            reusable: dir.shared.is_none(),
             task: (unit.build.id.clone(), unit.planned.unit.task),
             shell: shell?,
-            dir: dir.path,
+            dir: dir.path.clone(),
+            _shared: dir.shared,
         });
         let Some(setup) = &script.setup else {
             return Ok(());
         };
+        let saved = SavedSetup::of(unit).map(|saved| (saved, count_files(&dir.path)));
+        if let Some((saved, _)) = &saved
+            && self.restore_setup(unit, saved, &dir.path).await?
+        {
+            return Ok(());
+        }
         let (ran, log) = self
             .command(unit, None, Command::new(setup), &mut Vec::new())
             .await?;
@@ -69,14 +81,23 @@ impl StageRunner {
             self.session
                 .iter_mut()
                 .for_each(|s| s.shell.mark_prepared());
+            if let Some((saved, files_before)) = saved {
+                self.save_setup(unit, &saved, &dir.path, files_before)
+                    .await?;
+            }
             return Ok(());
         }
         result.log = self.keep_log(unit, "setup", &log).await?;
-        // No test has run, and the cause is often the machine or the network.
-        Err(Error::infrastructure(format!("`setup` {}", ran.ending)))
+        let cause = format!("`setup` {}", ran.ending);
+        Err(match unit.build_detail.step {
+            // Old revisions often do not compile, and trying again would cost as much each time.
+            Some(_) => does_not_build(result, cause),
+            // No test has run, and the cause is often the machine or the network.
+            None => Error::infrastructure(cause),
+        })
     }
 
-    fn shell(&self) -> Result<&Shell> {
+    pub(super) fn shell(&self) -> Result<&Shell> {
         let shell = self.session.as_ref().map(|session| &session.shell);
         shell.ok_or_else(|| Error::infrastructure("the task is not set up"))
     }
@@ -137,10 +158,11 @@ impl StageRunner {
             Some(report) => Some(self.read_report(report).await?),
             None => None,
         };
-        match (script.batch, report) {
+        let mut detail = match (script.batch, report) {
             (Some(_), Some(report)) => {
                 result.log = kept;
                 batch::judge(result, tests, ran.ending, report);
+                TestDetail::new(Vec::new(), ran.warnings.clone())
             }
             (_, report) => {
                 let results = reading.finish(shell, &self.scratch.file("results")).await?;
@@ -151,10 +173,14 @@ impl StageRunner {
                     ..judge_alone(&tests[0], &ran, &results, report)
                 };
                 let warnings = [results.all_warnings(), ran.warnings.clone()].concat();
-                let detail = TestDetail::new(details, warnings);
-                self.details
-                    .extend(Some(detail).filter(|d| *d != TestDetail::default()));
+                TestDetail::new(details, warnings)
             }
+        };
+        // What was seen of a batch goes with its first test.
+        detail.observed = self.keep_observed(unit, 0, &ran.observed).await?;
+        if detail != TestDetail::default() {
+            self.details = vec![detail];
+            self.details.resize(tests.len(), TestDetail::default());
         }
         self.add_service_faults(script, &ran, result);
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +10,21 @@ use perflane_dsi::{Error, Result};
 
 /// A younger directory may belong to a worker that has not locked it yet.
 const SETTLED: Duration = Duration::from_secs(10);
+
+const TRY_TO_LOCK_EVERY: Duration = Duration::from_millis(50);
+
+/// A directory whose path is the same for all workers that share a machine, and which one of them
+/// has at a time. It is removed when dropped.
+pub(super) struct SharedDir {
+    pub(super) path: PathBuf,
+    _held: File,
+}
+
+impl Drop for SharedDir {
+    fn drop(&mut self) {
+        remove(&self.path);
+    }
+}
 
 pub(super) struct Scratch {
     root: PathBuf,
@@ -43,6 +59,26 @@ impl Scratch {
         let cannot = |cause| Error::infrastructure(format!("{}: {cause}", path.display()));
         fs::create_dir_all(&path).map_err(cannot)?;
         Ok(path)
+    }
+
+    /// An empty directory beside the workers' own. It waits while another worker has that `name`.
+    pub(super) async fn shared(&self, name: &str) -> io::Result<SharedDir> {
+        let path = self.root.with_file_name(name);
+        loop {
+            fs::create_dir_all(&path)?;
+            // Its last holder may have removed it since.
+            if let Ok(held) = File::open(&path)
+                && held.try_lock().is_ok()
+                && fs::metadata(&path)
+                    .is_ok_and(|now| held.metadata().is_ok_and(|m| m.ino() == now.ino()))
+            {
+                if fs::read_dir(&path)?.next().is_none() {
+                    return Ok(SharedDir { path, _held: held });
+                }
+                fs::remove_dir_all(&path)?;
+            }
+            tokio::time::sleep(TRY_TO_LOCK_EVERY).await;
+        }
     }
 
     /// A place for one of the worker's own files, outside every work directory.

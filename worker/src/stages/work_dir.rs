@@ -7,26 +7,91 @@ use perflane_dsi::bootstrap::PinnedTask;
 use perflane_dsi::config::escape;
 use perflane_dsi::{Error, Result, TaskOptions};
 use perflane_fleet::artifacts::{ArtifactPath, Digest};
-use perflane_fleet::records::Side;
+use perflane_fleet::records::{BuildDetail, Side, UnitResult};
 use perflane_fleet::{Fleet, bundle, retry_store};
-use perflane_formats::yaml::{self, RepeatedKeys};
+use perflane_formats::yaml::{self, Node, RepeatedKeys};
 
+use super::saved_setup::SavedSetup;
+use super::scratch::SharedDir;
 use super::{StageRunner, binary};
 use crate::runner::Assignment;
 
 pub(super) struct WorkDir {
     pub(super) path: PathBuf,
     pub(super) options: TaskOptions,
+    /// Holds `path`, if that is not among the worker's own.
+    pub(super) shared: Option<SharedDir>,
 }
 
 impl WorkDir {
-    /// A new directory with the build's files and the task's.
-    pub(super) async fn lay_out(runner: &mut StageRunner, unit: &Assignment<'_>) -> Result<Self> {
+    /// A new directory with the build's files and the task's. If the binary cannot be built,
+    /// `result` has the evidence.
+    pub(super) async fn lay_out(
+        runner: &mut StageRunner,
+        unit: &Assignment<'_>,
+        result: &mut UnitResult,
+    ) -> Result<Self> {
+        let mut runtime = yaml::parse(&unit.inputs.runtime, "runtime.yml", RepeatedKeys::Refuse)?;
+        let named = runtime.get(BuildDetail::BINARY_KEY).and_then(Node::as_str);
+        let binary = match &unit.build_detail.build {
+            Some(script) if named == Some(BuildDetail::BINARY_TO_BUILD) => {
+                Some(runner.build_binary(unit, script, result).await?)
+            }
+            _ => unit.inputs.binary.as_ref().map(ArtifactPath::upload),
+        };
+        let name = SavedSetup::of(unit).map(|saved| saved.name());
+        let mut dir = Self::with_files(runner, unit, name).await?;
+        if let Some(stored) = &binary {
+            let copy = binary::obtain(&runner.artifacts, &runner.context.cache_dir, stored);
+            let copy = unit.cancel.run_until_cancelled(copy).await;
+            let copy = copy.ok_or_else(Error::cancelled)?;
+            let copy = copy.map_err(Error::infrastructure)?.display().to_string();
+            runtime.insert(BuildDetail::BINARY_KEY, escape(&copy));
+            dir.options.env.push(("PERFLANE_BINARY".into(), copy));
+        }
+        let task = unit.task();
+        if task.hardware.is_some() {
+            let pinned = pinned(&runner.fleet, unit).await?;
+            let only = unit.planned.unit.tests.first().filter(|_| task.split);
+            pinned.write(&dir.path, &runtime, only.map(String::as_str))?;
+        } else {
+            dir.write_runtime(&runtime.to_yaml())?;
+        }
+        Ok(dir)
+    }
+
+    /// A new directory for the build file's `build`.
+    pub(super) async fn for_building(
+        runner: &mut StageRunner,
+        unit: &Assignment<'_>,
+    ) -> Result<Self> {
+        let mut dir = Self::with_files(runner, unit, None).await?;
+        dir.write_runtime(&unit.inputs.runtime)?;
+        // All tasks use the one binary, so it must not depend on which of them made it.
+        dir.options.env = facts_of_build(unit).collect();
+        Ok(dir)
+    }
+
+    async fn with_files(
+        runner: &mut StageRunner,
+        unit: &Assignment<'_>,
+        shared_name: Option<String>,
+    ) -> Result<Self> {
         let other_side = runner.other_side.as_ref().map(|session| &*session.dir);
-        let (task, path) = (unit.task(), runner.scratch.fresh(other_side)?);
-        let skip = task.skip.iter().map(|s| s.parse().map_err(Error::input));
+        let (mut path, mut shared) = (runner.scratch.fresh(other_side)?, None);
+        if let Some(name) = shared_name {
+            let held = unit
+                .cancel
+                .run_until_cancelled(runner.scratch.shared(&name));
+            let held = held.await.ok_or_else(Error::cancelled)?;
+            let held = held.map_err(|cause| Error::infrastructure(cause).within(name))?;
+            path.clone_from(&shared.insert(held).path);
+        }
+        let skip = unit.task().skip.iter();
         let mut options = TaskOptions {
-            skip: skip.collect::<Result<_>>()?,
+            skip: skip
+                .map(|stage| stage.parse().map_err(Error::input))
+                .collect::<Result<_>>()?,
             env: environment(unit),
             timeout: Some(unit.timeout),
             files: Vec::new(),
@@ -34,24 +99,16 @@ impl WorkDir {
         if let Some(digest) = &unit.inputs.files {
             options.files = ship(runner, digest, &path).await?;
         }
-        let mut runtime = yaml::parse(&unit.inputs.runtime, "runtime.yml", RepeatedKeys::Refuse)?;
-        if let Some(digest) = &unit.inputs.binary {
-            let copy = binary::obtain(&runner.artifacts, &runner.context.cache_dir, digest);
-            let copy = unit.cancel.run_until_cancelled(copy).await;
-            let copy = copy.ok_or_else(Error::cancelled)?;
-            let copy = copy.map_err(Error::infrastructure)?.display().to_string();
-            runtime.insert("mongodb_binary_archive", escape(&copy));
-            options.env.push(("PERFLANE_BINARY".into(), copy));
-        }
-        if task.hardware.is_some() {
-            let pinned = pinned(&runner.fleet, unit).await?;
-            let only = unit.planned.unit.tests.first().filter(|_| task.split);
-            pinned.write(&path, &runtime, only.map(String::as_str))?;
-        } else {
-            let written = fs::write(path.join("runtime.yml"), runtime.to_yaml());
-            written.map_err(|cause| Error::infrastructure(cause).within(path.display()))?;
-        }
-        Ok(Self { path, options })
+        Ok(Self {
+            path,
+            options,
+            shared,
+        })
+    }
+
+    fn write_runtime(&self, text: &str) -> Result<()> {
+        let written = fs::write(self.path.join("runtime.yml"), text);
+        written.map_err(|cause| Error::infrastructure(cause).within(self.path.display()))
     }
 }
 
@@ -82,24 +139,29 @@ async fn ship(runner: &StageRunner, digest: &Digest, into: &Path) -> Result<Vec<
     Ok(shipped.flatten().map(|e| e.file_name().into()).collect())
 }
 
-/// What every command of the task can know of its build.
-fn environment(unit: &Assignment<'_>) -> Vec<(String, String)> {
-    let (origin, task) = (&unit.build.origin, unit.task());
+fn variable((name, value): (&str, Option<&String>)) -> (String, String) {
+    (name.to_owned(), value.cloned().unwrap_or_default())
+}
+
+fn facts_of_build(unit: &Assignment<'_>) -> impl Iterator<Item = (String, String)> {
+    let origin = &unit.build.origin;
     let facts = [
         ("PERFLANE_BUILD", Some(&unit.build.id.0)),
         ("PERFLANE_PROJECT", Some(&origin.project)),
         ("PERFLANE_REVISION", origin.revision.as_ref()),
         ("PERFLANE_BRANCH", origin.branch.as_ref()),
-        ("PERFLANE_TASK", Some(&task.name)),
-        ("PERFLANE_VARIANT", task.variant.as_ref()),
         ("PERFLANE_WORKER", Some(&unit.worker.0)),
     ];
-    let fact = |(name, value): (&str, Option<&String>)| {
-        (name.to_owned(), value.cloned().unwrap_or_default())
-    };
-    facts
-        .map(fact)
-        .into_iter()
-        .chain(task.env.clone())
-        .collect()
+    facts.map(variable).into_iter()
+}
+
+/// What every command of the task can know of its build.
+fn environment(unit: &Assignment<'_>) -> Vec<(String, String)> {
+    let task = unit.task();
+    let of_task = [
+        ("PERFLANE_TASK", Some(&task.name)),
+        ("PERFLANE_VARIANT", task.variant.as_ref()),
+    ];
+    let facts = facts_of_build(unit).chain(of_task.map(variable));
+    facts.chain(task.env.clone()).collect()
 }

@@ -153,6 +153,18 @@ impl Fleet {
         })
     }
 
+    /// Up to `limit` of the builds that were accepted before `build`, newest first.
+    pub async fn builds_before(
+        &self,
+        build: &Build,
+        limit: usize,
+    ) -> Result<Vec<Seen<Build>>, Error> {
+        Ok(self
+            .builds(Some(&build.index_member()), limit)
+            .await?
+            .builds)
+    }
+
     /// Oldest first.
     pub async fn open_builds(&self) -> Result<Vec<Seen<Build>>, Error> {
         let members = self.store().members(keys::OPEN_BUILDS, Page::ALL).await?;

@@ -10,10 +10,10 @@ use perflane_scheduler::{BuildId, Timestamp};
 use crate::base::{Error, Seen, encode, now};
 pub use crate::files::retention::{Retention, age};
 use crate::ops::{Lead, Update};
-use crate::ports::artifacts::{ArtifactError, ArtifactPath, Artifacts};
+use crate::ports::artifacts::{ArtifactError, ArtifactPath, Artifacts, Digest};
 use crate::ports::store::Page;
-use crate::records::Build;
 use crate::records::keys::{self, Part};
+use crate::records::{BisectionId, Build};
 
 const BUILDS_AT_ONCE: usize = 200;
 
@@ -40,6 +40,17 @@ fn is_older(at: Timestamp, age: Duration) -> bool {
 fn is_due_for_deletion(build: &Build, keep: Retention) -> bool {
     let limit = build.ended.zip(keep.builds);
     limit.is_some_and(|(ended, age)| is_older(ended.at, age))
+}
+
+impl Update {
+    /// Keeps an upload for the later steps of a bisection, or stops keeping it.
+    pub fn hold_upload(&mut self, digest: &Digest, holder: &BisectionId, is_held: bool) {
+        let member = format!("{digest} {holder}");
+        match is_held {
+            true => self.write.insert(keys::HELD_UPLOADS, member),
+            false => self.write.remove(keys::HELD_UPLOADS, member),
+        };
+    }
 }
 
 impl Lead {
@@ -129,7 +140,7 @@ impl Lead {
     }
 
     /// Builds share uploads, so an upload's age counts from when it was last sent, and it is kept
-    /// while an open build needs it.
+    /// while an open build or a bisection needs it.
     async fn sweep_uploads(
         &self,
         age: Duration,
@@ -144,6 +155,10 @@ impl Lead {
             for digest in self.fleet().detailed_inputs(&build.id).await?.uploads() {
                 old.retain(|(path, _)| *path != ArtifactPath::upload(digest));
             }
+        }
+        let held = self.fleet().store().members(keys::HELD_UPLOADS, Page::ALL);
+        for member in held.await.map_err(Error::from)? {
+            old.retain(|(path, _)| !member.starts_with(path.file_name()));
         }
         for (path, _) in &old {
             artifacts.remove(path).await?;

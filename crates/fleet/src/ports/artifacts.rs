@@ -67,6 +67,10 @@ impl ArtifactPath {
         Self(format!("builds/{build}"))
     }
 
+    pub(crate) fn of_bisections() -> Self {
+        Self("bisections".into())
+    }
+
     /// Named after the claim, so that a worker that has lost its job overwrites nothing.
     pub fn of_claim(build: &BuildId, claim: &Token, name: &str) -> Self {
         Self::of_build(build).join(&format!("{claim}-{name}"))
@@ -228,10 +232,7 @@ impl Artifacts {
     }
 
     /// Tells how many files it had.
-    pub(crate) async fn remove_folder(
-        &self,
-        folder: &ArtifactPath,
-    ) -> Result<usize, ArtifactError> {
+    pub async fn remove_folder(&self, folder: &ArtifactPath) -> Result<usize, ArtifactError> {
         let files = self.list(folder).await?;
         for (path, _) in &files {
             self.remove(path).await?;

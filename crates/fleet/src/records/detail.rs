@@ -8,7 +8,9 @@ use perflane_formats::results::Format;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Feature, Features, Machine, PairedTest, Pairing};
+use super::{
+    BisectPolicy, BisectionStep, Feature, Features, Machine, Observation, PairedTest, Pairing,
+};
 use crate::ports::artifacts::Digest;
 
 /// A record with its detail under the key `detail`.
@@ -53,6 +55,16 @@ pub struct BuildDetail {
     /// The keys of `runtime` that its submitter set.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub set: BTreeMap<String, String>,
+    /// Whether its tests are profiled.
+    #[serde(skip_serializing_if = "is_default")]
+    pub profile: bool,
+    /// The script that makes its binary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bisect: Option<BisectPolicy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<BisectionStep>,
 }
 
 impl Detailed<super::Inputs, BuildDetail> {
@@ -72,6 +84,13 @@ pub(crate) fn all_needs(mut needs: Features, has_task_details: bool) -> Features
 }
 
 impl BuildDetail {
+    /// The key of `runtime` that names the binary.
+    pub const BINARY_KEY: &str = "mongodb_binary_archive";
+    /// Stands for the binary in `runtime` when [`BuildDetail::build`] is to make it.
+    pub const BINARY_TO_BUILD: &str = "uploads/built";
+    /// The name of the check that fails when the revision does not build.
+    pub const BUILD_CHECK: &str = "build";
+
     /// The features that a worker must have to run any job of the build.
     pub fn all_needs(&self) -> Features {
         all_needs(self.needs.clone(), !self.tasks.is_empty())
@@ -82,6 +101,7 @@ impl BuildDetail {
         static NONE: TaskDetail = TaskDetail {
             results: None,
             metrics: Vec::new(),
+            profiler: None,
         };
         self.tasks.get(index as usize).unwrap_or(&NONE)
     }
@@ -133,6 +153,9 @@ pub struct TaskDetail {
     /// The build file's `metrics:`, and then the task's own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub metrics: Vec<MetricRules>,
+    /// The command that takes the place of perf.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profiler: Option<String>,
 }
 
 /// A plain task's `results:`.
@@ -161,6 +184,12 @@ pub struct TestDetail {
     /// In a paired build, the values of both sides.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paired: Option<PairedTest>,
+    /// In a paired build, of the patch's last run.
+    #[serde(skip_serializing_if = "Observation::is_empty")]
+    pub observed: Observation,
+    /// In a paired build, of the base's last run.
+    #[serde(skip_serializing_if = "Observation::is_empty")]
+    pub observed_of_base: Observation,
 }
 
 impl TestDetail {

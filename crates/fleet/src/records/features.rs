@@ -23,6 +23,10 @@ impl Feature {
     pub const SERVICES: Self = Self(Cow::Borrowed("services"));
     /// Running a base and a patch in pairs.
     pub const PAIRS: Self = Self(Cow::Borrowed("pairs"));
+    /// Profiling tests.
+    pub const PROFILE: Self = Self(Cow::Borrowed("profile"));
+    /// A build file's `build`, and building a bisection's revisions once.
+    pub const BUILDING: Self = Self(Cow::Borrowed("building"));
 }
 
 /// The features that a worker has, or that a build needs.
@@ -34,7 +38,16 @@ impl Features {
     /// The features of this binary.
     pub fn supported() -> &'static Self {
         static SUPPORTED: LazyLock<Features> = LazyLock::new(|| {
-            Features([Feature::RESULTS, Feature::SERVICES, Feature::PAIRS].into())
+            Features(
+                [
+                    Feature::RESULTS,
+                    Feature::SERVICES,
+                    Feature::PAIRS,
+                    Feature::PROFILE,
+                    Feature::BUILDING,
+                ]
+                .into(),
+            )
         });
         &SUPPORTED
     }

@@ -27,6 +27,8 @@ pub(crate) const WORKERS: &str = "workers";
 pub(crate) const QUEUES: &str = "queues";
 pub(crate) const MACHINES: &str = "machines";
 pub(crate) const CLUSTERS: &str = "clusters";
+/// Each member is a digest, a space, and the bisection that needs that upload.
+pub(crate) const HELD_UPLOADS: &str = "bisections/uploads";
 pub(crate) const REGIONS: &str = "regions";
 
 /// Units and plans are stored in pieces of this many, so that a worker reads only what it runs.

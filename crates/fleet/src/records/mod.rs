@@ -1,5 +1,6 @@
 //! What the store holds. A field added here needs a default, as older records must still open.
 
+mod bisection;
 mod build;
 mod detail;
 mod features;
@@ -7,11 +8,13 @@ mod job;
 mod journal;
 pub(crate) mod keys;
 mod machine;
+mod observation;
 mod pairing;
 mod pairs;
 pub(crate) mod trends;
 mod worker;
 
+pub use bisection::{BisectPolicy, BisectionId, BisectionStep};
 pub use build::{
     Build, BuildStatus, Ending, Inputs, Kind, Origin, PlannedUnit, Script, Tally, Task, Unit, Work,
 };
@@ -23,6 +26,7 @@ pub use journal::{
     Archive, Counts, FailedCheck, JournalEntry, Log, Setback, TestResult, TestStatus, UnitResult,
 };
 pub use machine::Machine;
+pub use observation::Observation;
 pub use pairing::{Pairing, Side};
 pub(crate) use pairs::SavedPairs;
 pub use pairs::{PairedMetric, PairedTest};

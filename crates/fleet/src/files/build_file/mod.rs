@@ -16,7 +16,7 @@ use serde::Deserialize;
 pub use task::{Plain, TaskSpec, TestSource, check_test_names};
 
 use crate::files::notify::{self, Target};
-use crate::records::{Base, Kind, Origin};
+use crate::records::{Base, BisectPolicy, Kind, Origin};
 
 #[derive(Clone, Debug)]
 pub struct BuildFile {
@@ -26,6 +26,9 @@ pub struct BuildFile {
     pub notify: Vec<Target>,
     pub runtime: Node,
     pub files: Vec<String>,
+    /// The script that makes the binary.
+    pub build: Option<String>,
+    pub bisect: Option<BisectPolicy>,
     /// One for each task in each of its variants.
     pub tasks: Vec<TaskSpec>,
     root: Node,
@@ -50,6 +53,8 @@ struct Written {
     runtime: Option<Node>,
     #[serde(default)]
     files: Vec<String>,
+    build: Option<String>,
+    bisect: Option<BisectPolicy>,
     tasks: Vec<Node>,
     variants: Option<Node>,
 }
@@ -90,6 +95,8 @@ impl BuildFile {
             notify: written.notify,
             runtime,
             files: written.files,
+            build: written.build,
+            bisect: written.bisect,
             tasks: variants::cross(tasks, written.variants.as_ref())?,
             root,
         };
@@ -97,7 +104,22 @@ impl BuildFile {
             return Err(build.place("tasks").error("`tasks` must list a task"));
         }
         build.tasks.iter().try_for_each(TaskSpec::check_kind)?;
+        build.check_build_and_bisect()?;
         Ok(build)
+    }
+
+    fn check_build_and_bisect(&self) -> Result<(), Error> {
+        let policy = self.bisect.as_ref();
+        let (key, rule) = if self.build.as_ref().is_some_and(|s| s.trim().is_empty()) {
+            ("build", "needs a command")
+        } else if let Some(Err(rule)) = policy.map(|policy| check_name(&policy.repository)) {
+            ("bisect.repository", rule)
+        } else if policy.is_some_and(|policy| policy.daily_budget.is_zero()) {
+            ("bisect.daily_budget", "must be above 0")
+        } else {
+            return Ok(());
+        };
+        Err(self.place(key).error(format!("`{key}` {rule}")))
     }
 
     /// The node at which to report an error about a dotted `path`: its value, or else the whole

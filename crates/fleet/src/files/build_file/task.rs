@@ -43,7 +43,7 @@ pub struct TaskSpec {
     /// Its `bootstrap.yml`, if it names any module.
     pub bootstrap: Option<Node>,
     pub plain: Option<Plain>,
-    /// Its `results:` and `metrics:`.
+    /// Its `results:`, `metrics:` and `profiler`.
     pub detail: TaskDetail,
     node: Node,
 }
@@ -87,6 +87,7 @@ struct Written {
     junit: Option<String>,
     results: Option<WrittenResults>,
     metrics: Option<MetricRules>,
+    profiler: Option<String>,
     bootstrap: Option<BTreeMap<String, IgnoredAny>>,
     infrastructure_provisioning: Option<IgnoredAny>,
     system_setup: Option<IgnoredAny>,
@@ -130,7 +131,11 @@ impl TaskSpec {
             split: written.split,
             bootstrap: bootstrap_of(node),
             plain: None,
-            detail: TaskDetail { results, metrics },
+            detail: TaskDetail {
+                results,
+                metrics,
+                profiler: written.profiler.take(),
+            },
             node: node.clone(),
         };
         check_name(&task.name).map_err(|rule| task.error("name", format!("`name` {rule}")))?;
@@ -142,6 +147,9 @@ impl TaskSpec {
         if let Some((name, _)) = task.env.iter().find(|(n, v)| !is_variable(n, v)) {
             let cause = format!("`{name}` cannot be an environment variable");
             return Err(task.error(&format!("env.{name}"), cause));
+        }
+        if (task.detail.profiler.as_ref()).is_some_and(|command| command.trim().is_empty()) {
+            return Err(task.error("profiler", "`profiler` needs a command"));
         }
         task.plain = task.read_plain(written)?;
         task.check_results()?;

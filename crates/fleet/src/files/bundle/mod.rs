@@ -33,6 +33,9 @@ fn at(path: &Path) -> impl FnOnce(io::Error) -> BundleError {
     |source| BundleError { path, source }
 }
 
+/// Given the real path of an entry, it may name another place from which to read that entry.
+pub type Instead<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
+
 /// Decides on each file and directory, parents first.
 trait Filter {
     /// `place` is its path in the archive.
@@ -49,7 +52,7 @@ impl Filter for Everything {
 
 /// Packs `entries`, which are relative to `base`, whole. The same files always give the same bytes.
 pub fn pack(base: &Path, entries: &[String], archive: &Path) -> Result<(), BundleError> {
-    pack_filtered(base, entries, archive, &mut Everything)
+    pack_filtered(base, entries, archive, &mut Everything, &|_| None)
 }
 
 fn pack_filtered(
@@ -57,6 +60,7 @@ fn pack_filtered(
     entries: &[String],
     archive: &Path,
     filter: &mut dyn Filter,
+    instead: Instead,
 ) -> Result<(), BundleError> {
     let file = File::create(archive).map_err(at(archive))?;
     let mut tar = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
@@ -65,7 +69,7 @@ fn pack_filtered(
     for entry in entries {
         let named = base.join(entry);
         let root = named.canonicalize().map_err(at(&named))?;
-        let place = place_of(Path::new(entry));
+        let (root, place) = (instead(&root).unwrap_or(root), place_of(Path::new(entry)));
         let walk = walkdir::WalkDir::new(&root).sort_by_file_name().into_iter();
         let name_of = |path: &Path| -> PathBuf {
             let below = path.strip_prefix(&root).unwrap_or(path);
@@ -117,6 +121,25 @@ pub fn unpack(archive: &Path, directory: &Path) -> Result<(), BundleError> {
         tar.unpack(directory)
     };
     unpack().map_err(at(archive))
+}
+
+/// Gives `visit` the path and the contents of each file in an archive.
+pub fn visit_files(
+    archive: &Path,
+    mut visit: impl FnMut(&Path, &mut dyn Read) -> io::Result<()>,
+) -> Result<(), BundleError> {
+    let mut visit_all = || {
+        check(archive)?;
+        for entry in open(archive)?.entries()? {
+            let mut entry = entry?;
+            if entry.header().entry_type().is_file() {
+                let path = entry.path()?.to_path_buf();
+                visit(&path, &mut entry)?;
+            }
+        }
+        Ok(())
+    };
+    visit_all().map_err(at(archive))
 }
 
 fn open(archive: &Path) -> io::Result<tar::Archive<impl Read + use<>>> {

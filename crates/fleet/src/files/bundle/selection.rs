@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::{BundleError, Filter, at, ignored, pack_filtered, place_of};
+use super::{BundleError, Filter, Instead, at, ignored, pack_filtered, place_of};
 
 /// Files and directories to ship, less the exclusions and what git ignores below them.
 pub struct Selection<'a> {
@@ -51,9 +51,13 @@ impl<'a> Selection<'a> {
     }
 
     /// The same files always give the same bytes.
-    pub fn pack(mut self, archive: &Path) -> Result<(), BundleError> {
+    pub fn pack(self, archive: &Path) -> Result<(), BundleError> {
+        self.pack_with(archive, &|_| None)
+    }
+
+    pub fn pack_with(mut self, archive: &Path, instead: Instead) -> Result<(), BundleError> {
         let entries = std::mem::take(&mut self.entries);
-        pack_filtered(self.base, &entries, archive, &mut self)
+        pack_filtered(self.base, &entries, archive, &mut self, instead)
     }
 }
 
