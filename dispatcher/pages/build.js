@@ -3,7 +3,8 @@
 import { Refusal, address, choose, get, redraw, setting } from "./api.js";
 import { finished, progress, tally } from "./builds.js";
 import { badge, empty, h, link, search, section, some, table, tiles } from "./dom.js";
-import { count, dotted, duration, moment, number, short, signed, taskName } from "./format.js";
+import * as explain from "./explain.js";
+import { count, dotted, duration, moment, number, short, signed, taskName, testName } from "./format.js";
 import * as log from "./log.js";
 
 const ORDER = ["failed", "error", "running", "cancelled", "passed", "skipped", "pending"];
@@ -13,7 +14,6 @@ const LINES_QUOTED = 12;
 const shown = { failures: 5, checks: 10, running: 10, metrics: 25, tests: 50, archives: 10, setbacks: 5 };
 
 const first = (items, name) => some(items, shown, name, redraw);
-const testName = (test) => (test.repetition > 1 ? `${test.name} #${test.repetition}` : test.name);
 const isBad = (test) => test.status === "failed" || test.status === "error";
 
 export async function load(id, previous) {
@@ -24,7 +24,9 @@ export async function load(id, previous) {
   const build = mark === previous?.mark ? { ...previous, ...summary } : await get(["builds", id]);
   const isMeasured = build.tests.some((test) => test.status === "passed" && test.metrics.length);
   const comparison = build.ended_at && isMeasured ? await compare(id, build) : null;
-  return { ...build, running: build.ended_at ? [] : running, mark, comparison };
+  const isProfiled = build.tests.some((test) => test.files?.["flame.svg"]);
+  const explanation = build.ended_at && (isMeasured || isProfiled) ? await explain.load(id) : null;
+  return { ...build, running: build.ended_at ? [] : running, mark, comparison, explanation };
 }
 
 /** A run that failed a check is not compared, so such a build may have nothing to compare. */
@@ -55,7 +57,7 @@ export function view(build) {
       ["Left", build.expected_in_s > 0 && duration(build.expected_in_s)],
     ]),
     h("div.progress", progress(build), h("small", tally(build))),
-    [failures, checks, warnings, running, metrics, missing, setbacks, artifacts, commands, tests].map((part) => part(build)),
+    [failures, checks, warnings, running, metrics, missing, explain.differences, explain.telemetry, setbacks, artifacts, commands, tests].map((part) => part(build)),
   ];
 }
 

@@ -12,11 +12,13 @@ export const kind = (change) => (change.regression ? "regression" : "improvement
 export const size = (change) => h(`strong.${kind(change)}`, signed(change.percent) ?? "from zero");
 export const range = (change) => `${short(change.last_before)}..${short(change.first_after)}`;
 
-/** What else than its likeliest revision may have caused a change. */
-export function otherCauses({ skipped, machine_change: moved }) {
+/** What a bisection says of a change, and what else than its likeliest revision may have caused it. */
+export function causes({ bisection, skipped, machine_change: moved }) {
   const machine = moved && `The machine changed too, from ${machines(moved.before)} to ${machines(moved.after)}`;
-  const text = dotted(skipped > 0 && "Revisions in the range have not run", machine);
-  return text !== "" && h("small", text);
+  const isFound = bisection?.verdict === "found";
+  const text = dotted(skipped > 0 && !isFound && "Revisions in the range have not run", machine);
+  const bisected = bisection && h("small", { title: bisection.id }, isFound ? h("strong", "Culprit: ") : `Bisection (${bisection.status}): `, bisection.text);
+  return [bisected, text !== "" && h("small", text)];
 }
 
 export function state(change) {

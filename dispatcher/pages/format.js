@@ -17,6 +17,11 @@ export function duration(seconds) {
   return `${Math.floor(whole / 3600)}h ${Math.floor((whole % 3600) / 60)}m`;
 }
 
+export function bytes(amount) {
+  const power = Math.max(0, Math.min(4, Math.floor(Math.log2(amount) / 10)));
+  return `${(amount / 1024 ** power).toLocaleString(undefined, { maximumSignificantDigits: 3 })} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
 export const share = (fraction) => `${Math.round(100 * fraction)}%`;
 
 export function signed(percent) {
@@ -36,6 +41,8 @@ const machine = ({ instance_type, cpu, cores, kernel }) => [instance_type, cpu, 
 export const machines = (all) => all?.map(machine).join(" and ");
 
 export const taskName = ({ task, variant }) => (variant ? `${variant}/${task}` : task);
+
+export const testName = (test) => (test.repetition > 1 ? `${test.name} #${test.repetition}` : test.name);
 
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 

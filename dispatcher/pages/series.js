@@ -1,7 +1,7 @@
 // One metric over time.
 
 import { address, choose, get, redraw, setting } from "./api.js";
-import { kind, otherCauses, range, size, state, triage } from "./changes.js";
+import { causes, kind, range, size, state, triage } from "./changes.js";
 import { chart } from "./chart.js";
 import { empty, h, link, section, select } from "./dom.js";
 import { count, dotted, machines, moment, number, seriesPlace, short } from "./format.js";
@@ -48,5 +48,5 @@ function describe(change, { points }) {
   const heading = h("h3", size(change), ` ${kind(change)} at `, h("span.id", short(change.revision)), " ", state(change));
   const facts = `From ${number(change.before)} to ${number(change.after)} · within ${range(change)}`;
   const builds = buildLinks(points.find((point) => point.revision === change.revision));
-  return h("article", { id: change.id }, h("div.heading", h("div", heading, h("small", facts, builds), otherCauses(change)), triage([change])));
+  return h("article", { id: change.id }, h("div.heading", h("div", heading, h("small", facts, builds), causes(change)), triage([change])));
 }

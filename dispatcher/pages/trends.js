@@ -1,7 +1,7 @@
 // A project's regressions, and a small graph of each of its metrics.
 
 import { address, choose, get, redraw, setting } from "./api.js";
-import { isOpen, otherCauses, range, size, state, triage } from "./changes.js";
+import { causes, isOpen, range, size, state, triage } from "./changes.js";
 import { sparkline } from "./chart.js";
 import { badge, empty, h, link, search, section, select, some, table } from "./dom.js";
 import { count, number, seriesPlace, short } from "./format.js";
@@ -41,7 +41,7 @@ function changeTable(changes, name) {
   const [first, more] = some(changes, shown, name, redraw);
   const row = (change) => [
     [link(address(["trends", change.series]), change.metric), h("small", seriesPlace(change))],
-    size(change), number(change.before), number(change.after), [h("span.id", range(change)), otherCauses(change)], !isOpen(change) && state(change),
+    size(change), number(change.before), number(change.after), [h("span.id", range(change)), causes(change)], !isOpen(change) && state(change),
   ];
   return [table(["Metric", "Change>", "Before>", "After>", "Revisions", "State"], first.map(row)), more];
 }

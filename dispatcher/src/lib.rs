@@ -1,9 +1,12 @@
 //! The perflane dispatcher: intake, the HTTP API, and the loop around the scheduler.
 
 pub mod api;
+pub mod bisection;
+mod bisector;
 pub mod deliveries;
 mod dispatcher;
 mod error;
+pub mod explain;
 pub mod intake;
 mod lanes_watch;
 mod leader;

@@ -43,9 +43,15 @@ pub struct RetryRequest {
 #[into_params(parameter_in = Query)]
 pub(super) struct Paging {
     /// The `next` of the page before.
-    cursor: Option<String>,
+    pub(super) cursor: Option<String>,
     /// 50 if it is left out, and at most 500.
     limit: Option<usize>,
+}
+
+impl Paging {
+    pub(super) fn limit(&self) -> usize {
+        self.limit.unwrap_or(50).clamp(1, MOST_PER_PAGE)
+    }
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -60,8 +66,8 @@ pub(super) struct After {
 #[derive(IntoParams)]
 #[into_params(parameter_in = Header)]
 #[expect(dead_code, reason = "it only describes the header")]
-struct Repeatable {
-    /// Requests with the same key make one build.
+pub(super) struct Repeatable {
+    /// Requests with the same key make one build, or one bisection.
     #[param(rename = "Idempotency-Key")]
     key: Option<String>,
 }
@@ -105,7 +111,7 @@ fn submission(body: &[u8]) -> Result<Submission, Error> {
     serde_json::from_str(&text).map_err(|cause| Error::Request(format!("the request: {cause}")))
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Error> {
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>, Error> {
     let Some(key) = headers.get(IDEMPOTENCY_KEY) else {
         return Ok(None);
     };
@@ -185,9 +191,8 @@ pub(super) async fn list(
     State(dispatcher): State<Dispatcher>,
     Query(paging): Query<Paging>,
 ) -> Answer<BuildList> {
-    let limit = paging.limit.unwrap_or(50).clamp(1, MOST_PER_PAGE);
     dispatcher
-        .list(paging.cursor.as_deref(), limit)
+        .list(paging.cursor.as_deref(), paging.limit())
         .await
         .map(Json)
 }
@@ -255,13 +260,13 @@ pub(super) async fn cancel(
     dispatcher.summary(&id).await.map(Json)
 }
 
-/// Download an archive or a long log
+/// Download an archive, a long log, telemetry or a profile
 #[utoipa::path(
     get,
     path = "/api/v1/builds/{id}/artifacts/{name}",
     operation_id = "download_artifact",
     params(("id" = String, Path, description = "The build"), ("name" = String, Path)),
-    responses((status = 200, description = "The file", content(("application/gzip"), ("text/plain")))),
+    responses((status = 200, description = "The file", content(("application/gzip"), ("text/plain"), ("application/json"), ("image/svg+xml")))),
 )]
 pub(super) async fn artifact(
     State(dispatcher): State<Dispatcher>,
@@ -277,14 +282,24 @@ pub(super) async fn artifact(
         Err(error) if error.is_not_found() => return Err(Error::not_found("artifact", name)),
         found => found?,
     };
-    let kind = match name.ends_with(".log") {
-        true => "text/plain; charset=utf-8",
-        false => "application/gzip",
+    Ok(file_of_test(&name, Body::from_stream(content)))
+}
+
+/// What a test made must never act as a page of the dispatcher. A flame graph has a script for
+/// zooming, which runs in a sandbox.
+pub(super) fn file_of_test(name: &str, content: Body) -> Response {
+    const POLICY: &str = "sandbox allow-scripts allow-modals; default-src 'none'; \
+        script-src 'unsafe-inline'; style-src 'unsafe-inline'";
+    let kind = match name.rsplit('.').next() {
+        Some("log" | "folded") => "text/plain; charset=utf-8",
+        Some("json") => "application/json",
+        Some("svg") => "image/svg+xml",
+        _ => "application/gzip",
     };
-    // What a test printed must never be taken for a page.
     let headers = [
         (header::CONTENT_TYPE, kind),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    Ok((headers, Body::from_stream(content)).into_response())
+    let policy = (kind == "image/svg+xml").then_some([(header::CONTENT_SECURITY_POLICY, POLICY)]);
+    (headers, policy, content).into_response()
 }

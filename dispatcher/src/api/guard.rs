@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use perflane_fleet::Token;
+use perflane_fleet::records::BisectionId;
 use perflane_scheduler::BuildId;
 
 use super::problem::problem;
@@ -36,9 +37,11 @@ pub(super) enum Need {
     Read,
     Submit,
     Admin,
-    /// To look at the build that `{id}` names.
+    /// To run a build that someone else may have submitted.
+    Rerun,
+    /// To look at the build or bisection that `{id}` names.
     Follow,
-    /// To cancel or retry the build that `{id}` names.
+    /// To cancel, retry or resume it.
     Steer,
 }
 
@@ -48,6 +51,7 @@ impl Need {
             Self::Read => "a token with the role read",
             Self::Submit => "a token with the role submit",
             Self::Admin => "a token with the role admin, for all lanes",
+            Self::Rerun => "a token with the roles read and submit",
             Self::Follow => "a token with the role read, or the one that submitted the build",
             Self::Steer => "an admin token for the build's lane, or the one that submitted it",
         }
@@ -102,12 +106,22 @@ impl Guard {
         let permitted = match self.need {
             Need::Read => holder.is(Role::Read),
             Need::Submit => holder.is(Role::Submit),
+            Need::Rerun => holder.is(Role::Read) && holder.is(Role::Submit),
             Need::Admin => holder.is(Role::Admin) && submitter.lanes.is_none(),
             Need::Follow if holder.is(Role::Read) => true,
             Need::Follow | Need::Steer => {
-                let build = self.dispatcher.build(id).await?;
-                (holder.is(Role::Submit) && build.submitter == submitter.name)
-                    || (holder.is(Role::Admin) && submitter.may_use(&build.lane).is_ok())
+                let (owner, lane) = match BisectionId::parse(&id.0) {
+                    Some(_) => {
+                        let bisection = self.dispatcher.bisection(&id.0).await?.into_record();
+                        (bisection.submitter, bisection.lane)
+                    }
+                    None => {
+                        let build = self.dispatcher.build(id).await?.into_record();
+                        (build.submitter, build.lane)
+                    }
+                };
+                (holder.is(Role::Submit) && owner == submitter.name)
+                    || (holder.is(Role::Admin) && submitter.may_use(&lane).is_ok())
             }
         };
         let refusal = || Error::Forbidden(format!("this takes {}", self.need.describe()));

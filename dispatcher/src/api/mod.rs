@@ -1,6 +1,8 @@
 //! The HTTP API.
 
+mod bisections;
 mod builds;
+mod explain;
 mod fleet;
 mod guard;
 mod history;
@@ -72,9 +74,22 @@ fn trend_routes(table: Table) -> Table {
         .api(Need::Read, routes!(trends::list))
         .api(Need::Read, routes!(trends::series))
         .api(Need::Read, routes!(trends::changes))
+        .api(Need::Read, routes!(trends::change))
         .api(Need::Admin, routes!(trends::triage))
         .api(Need::Admin, routes!(trends::import))
         .api(Need::Admin, routes!(trends::exclude, trends::include))
+}
+
+fn cause_routes(table: Table) -> Table {
+    table
+        .api(Need::Submit, routes!(bisections::start))
+        .api(Need::Rerun, routes!(bisections::start_of_change))
+        .api(Need::Read, routes!(bisections::list))
+        .api(Need::Follow, routes!(bisections::view))
+        .api(Need::Steer, routes!(bisections::cancel))
+        .api(Need::Steer, routes!(bisections::resume))
+        .api(Need::Read, routes!(explain::explain))
+        .api(Need::Read, routes!(explain::flame_graph))
 }
 
 fn page_routes(table: Table) -> Table {
@@ -87,11 +102,13 @@ fn page_routes(table: Table) -> Table {
 }
 
 fn router(dispatcher: Dispatcher, access: Access) -> Router {
-    page_routes(trend_routes(routes(Table::new(dispatcher, access))))
-        .into_router()
-        .fallback(problem::no_route)
-        .layer(middleware::map_response(problem::as_json))
-        .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
+    page_routes(cause_routes(trend_routes(routes(Table::new(
+        dispatcher, access,
+    )))))
+    .into_router()
+    .fallback(problem::no_route)
+    .layer(middleware::map_response(problem::as_json))
+    .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
 }
 
 /// Answers requests until `stop`.

@@ -34,6 +34,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "changes.js",
     "chart.js",
     "dom.js",
+    "explain.js",
     "fleet.js",
     "format.js",
     "icon.svg",

@@ -84,6 +84,23 @@ pub(super) async fn changes(
     dispatcher.change_list(&of.project).await.map(Json)
 }
 
+/// Show a change
+#[utoipa::path(
+    get,
+    path = "/api/v1/trends/changes/{id}",
+    operation_id = "show_change",
+    params(("id" = String, Path, description = "A change")),
+    responses((status = 200, description = "The change", body = ChangeView)),
+)]
+pub(super) async fn change(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<String>,
+) -> Answer<ChangeView> {
+    record_due(&dispatcher.fleet).await?;
+    let found = dispatcher.change_view(&id).await?.map(Json);
+    found.ok_or_else(|| Error::not_found("change", &id))
+}
+
 /// Acknowledge, dismiss or reopen a change, or link a ticket to it
 #[utoipa::path(
     post,

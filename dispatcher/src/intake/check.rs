@@ -9,7 +9,7 @@ use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource, check_test_names};
 use perflane_fleet::lanes::Pattern;
 use perflane_fleet::notify::Target;
-use perflane_fleet::records::{BuildDetail, Feature, Origin, Task, TaskDetail};
+use perflane_fleet::records::{BuildDetail, Feature, Kind, Origin, Task, TaskDetail};
 use perflane_formats::did_you_mean;
 use perflane_formats::yaml::Node;
 use perflane_scheduler::{ClusterKey, LaneName};
@@ -28,6 +28,8 @@ pub struct Checked {
     /// With the place where the build file names it.
     pub(super) lane: Option<(LaneName, Option<Node>)>,
     pub(super) detail: BuildDetail,
+    /// Where the build file names the lane of its bisections.
+    pub(super) bisect_lane_at: Node,
     pub(super) runtime: String,
     pub(super) files: Option<Digest>,
     pub(super) binary: Option<Digest>,
@@ -57,6 +59,12 @@ impl Checked {
 
     pub fn is_paired(&self) -> bool {
         self.detail.pairing.is_some()
+    }
+
+    /// Whether a module of one of its tasks holds `text`.
+    pub fn mentions(&self, text: &str) -> bool {
+        let mut pinned = self.tasks.iter().flat_map(|task| &task.pinned);
+        pinned.any(|task| task.mentions(text))
     }
 
     pub fn test_count(&self) -> usize {
@@ -92,6 +100,16 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
     for task in pinned.clone() {
         needs::add(&mut detail.needs, task, &runtime, library)?;
     }
+    (detail.profile, detail.build) = (submission.profile, file.build.clone());
+    if detail.profile {
+        detail.needs.insert(Feature::PROFILE);
+    }
+    if detail.build.is_some() {
+        detail.needs.insert(Feature::BUILDING);
+    }
+    // Only a build that joins the trends of a fleet can show a regression there.
+    let may_bisect = origin.kind != Some(Kind::Patch) && !submission.attended;
+    detail.bisect = file.bisect.clone().filter(|_| may_bisect);
     let mut warnings: Vec<_> = pinned.flat_map(PinnedTask::warnings).cloned().collect();
     warnings.sort();
     warnings.dedup();
@@ -119,6 +137,7 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         origin,
         warnings,
         detail,
+        bisect_lane_at: file.place("bisect.lane").clone(),
         lane,
         runtime: runtime.to_yaml(),
         files: submission.files.clone(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use perflane_fleet::build_file::{BuildFile, TestSource};
-use perflane_fleet::bundle::Selection;
+use perflane_fleet::bundle::{Instead, Selection};
 use perflane_formats::{Error as FileError, test_list};
 use tempfile::{NamedTempFile, TempPath};
 
@@ -81,7 +81,7 @@ pub fn gather(
         };
         submission.tests.insert(task.name.clone(), tests);
     }
-    let bundle = (!file.files.is_empty()).then(|| pack(&file, base));
+    let bundle = (!file.files.is_empty()).then(|| pack_files(&file, base, &|_| None));
     Ok(Gathered {
         submission,
         bundle: bundle.transpose()?,
@@ -89,7 +89,8 @@ pub fn gather(
     })
 }
 
-fn pack(file: &BuildFile, base: &Path) -> Result<TempPath, Error> {
+/// Packs the build's `files`, which are relative to `base`. It blocks.
+pub fn pack_files(file: &BuildFile, base: &Path, instead: Instead) -> Result<TempPath, Error> {
     let mut selection = Selection::new(base);
     for (index, entry) in file.files.iter().enumerate() {
         selection.add(entry).map_err(|cause| {
@@ -103,6 +104,6 @@ fn pack(file: &BuildFile, base: &Path) -> Result<TempPath, Error> {
     }
     let no_room = |cause| FileError::new(std::env::temp_dir().display(), cause);
     let archive = NamedTempFile::new().map_err(no_room)?.into_temp_path();
-    selection.pack(&archive)?;
+    selection.pack_with(&archive, instead)?;
     Ok(archive)
 }

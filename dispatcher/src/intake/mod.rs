@@ -9,6 +9,7 @@ mod origin;
 mod pairing;
 mod retry;
 mod runtime;
+mod step;
 mod submission;
 mod submitter;
 mod supplied;
@@ -22,8 +23,10 @@ use perflane_fleet::{Accepted, NewBuild, Seen, now};
 use perflane_scheduler::{BuildId, ClusterKey, LaneName};
 
 pub use check::{Checked, check};
-pub use gather::{Gathered, Listing, gather};
+pub use gather::{Gathered, Listing, gather, pack_files};
 pub(crate) use gather::{MOST_BODY_BYTES, MOST_UPLOAD_BYTES};
+pub(crate) use runtime::BINARY_KEY;
+pub(crate) use step::{StepOf, Template};
 pub use submission::{Overrides, PairedWith, Submission, repository_name, short_branch};
 pub(crate) use submitter::Submitter;
 pub(crate) use supplied::Supplied;
@@ -65,6 +68,15 @@ impl Dispatcher {
         {
             return Ok(receipt);
         }
+        let checked = self.check_submission(submission).await?;
+        let draft = self.draft(&checked).await?;
+        let lane = |lanes: &LanesFile| checked.lane(lanes);
+        let mut receipt = self.store(draft, lane, idempotency_key).await?;
+        receipt.warnings = checked.warnings;
+        Ok(receipt)
+    }
+
+    async fn check_submission(&self, submission: Submission) -> Result<Checked, Error> {
         let base = submission.against.iter().flat_map(|base| &base.binary);
         let uploads = submission
             .files
@@ -76,15 +88,10 @@ impl Dispatcher {
         }
         let library = self.library.clone();
         let checked = tokio::task::spawn_blocking(move || check(&submission, &library));
-        let checked = checked.await.expect("checking a build does not panic")?;
-        let draft = self.draft(&checked).await?;
-        let lane = |lanes: &LanesFile| checked.lane(lanes);
-        let mut receipt = self.store(draft, lane, idempotency_key).await?;
-        receipt.warnings = checked.warnings;
-        Ok(receipt)
+        checked.await.expect("checking a build does not panic")
     }
 
-    async fn missing_upload<'a>(
+    pub(crate) async fn missing_upload<'a>(
         &self,
         uploads: impl Iterator<Item = &'a Digest>,
     ) -> Result<Option<&'a Digest>, Error> {
@@ -107,7 +114,13 @@ impl Dispatcher {
     }
 
     async fn draft(&self, checked: &Checked) -> Result<Draft, Error> {
-        let callbacks = checked.callbacks(&self.lanes().await?.settings)?;
+        let lanes = self.lanes().await?;
+        let callbacks = checked.callbacks(&lanes.settings)?;
+        if let Some(policy) = &checked.detail.bisect {
+            let known = lanes.settings.lane(&policy.lane);
+            known.map_err(|unknown| checked.bisect_lane_at.error(unknown))?;
+            checked.submitter.may_use(&policy.lane)?;
+        }
         let mut units = Vec::new();
         for (index, task) in (0..).zip(&checked.tasks) {
             let groups = self

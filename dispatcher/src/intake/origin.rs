@@ -14,7 +14,9 @@ pub(super) fn resolve(submission: &Submission, file: &BuildFile) -> Result<(Orig
     base.branch = base.branch.or(file.base.branch.clone());
     base.ancestors.truncate(Base::MOST_ANCESTORS);
     // A file's `base_branch` may serve mainline builds too, so it alone does not make a patch.
-    if base.revision.is_some() || submission.base.branch.is_some() || submission.against.is_some() {
+    let has_base = base.revision.is_some() || submission.base.branch.is_some();
+    // A profiler slows a test down, which must not reach the trends by accident.
+    if has_base || submission.against.is_some() || submission.profile {
         origin.kind = origin.kind.or(Some(Kind::Patch));
     }
     check(&origin, &base, file)?;

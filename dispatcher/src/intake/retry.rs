@@ -54,13 +54,7 @@ impl Dispatcher {
         if units.is_empty() {
             return Err(Error::Conflict(format!("nothing failed in build {id}")));
         }
-        let mut pinned = Vec::new();
-        for (index, task) in (0..).zip(&inputs.tasks) {
-            pinned.push(match task.hardware {
-                Some(_) => Some(self.fleet.pinned(id, index).await?),
-                None => None,
-            });
-        }
+        let pinned = self.pinned_files(id, &inputs.tasks).await?;
         let runtime = yaml::parse(&inputs.runtime, "runtime.yml", RepeatedKeys::Refuse)?;
         let library = self.library.clone();
         // An earlier release stored no needs.
@@ -89,6 +83,22 @@ impl Dispatcher {
         };
         let lane = |lanes: &LanesFile| Ok(lanes.lane(&old.lane)?.name.clone());
         self.store(draft, lane, idempotency_key).await
+    }
+
+    /// For each task of a stored build, its library files if it has any.
+    pub(crate) async fn pinned_files(
+        &self,
+        id: &BuildId,
+        tasks: &[Task],
+    ) -> Result<Vec<Option<Value>>, Error> {
+        let mut pinned = Vec::new();
+        for (index, task) in (0..).zip(tasks) {
+            pinned.push(match task.hardware {
+                Some(_) => Some(self.fleet.pinned(id, index).await?),
+                None => None,
+            });
+        }
+        Ok(pinned)
     }
 }
 

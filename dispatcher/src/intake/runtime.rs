@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use perflane_dsi::config::escape_node;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::BuildFile;
+use perflane_fleet::records::BuildDetail;
 use perflane_formats::yaml::Node;
 
 use super::supplied::sanitize;
 use super::{PairedWith, Submission};
 use crate::error::Error;
 
-pub(super) const BINARY_KEY: &str = "mongodb_binary_archive";
+pub(crate) const BINARY_KEY: &str = BuildDetail::BINARY_KEY;
 const DEEPEST_SET_KEY: usize = 16;
 
 pub(super) fn of_build(file: &BuildFile, submission: &Submission) -> Result<Node, Error> {
@@ -42,6 +43,9 @@ fn without_binary(file: &BuildFile, submission: &Submission) -> Result<Node, Err
     let mut runtime = Node::map(given.map(|(key, value)| (key, escape_node(value))));
     runtime.merge(&submission.supplied.runtime());
     runtime.merge(&file.runtime);
+    if file.build.is_some() {
+        runtime.insert(BINARY_KEY, BuildDetail::BINARY_TO_BUILD);
+    }
     set_all(&mut runtime, &submission.set)?;
     Ok(runtime)
 }

@@ -53,6 +53,9 @@ pub struct Submission {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, examples("5%"))]
     pub threshold: Option<Share>,
+    /// Takes a CPU profile of every test.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub profile: bool,
     /// Marks the build of a `perflane run`.
     #[serde(default)]
     pub attended: bool,

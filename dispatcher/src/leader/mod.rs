@@ -20,6 +20,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::schedule_loop::ScheduleLoop;
+use crate::dispatcher::Dispatcher;
 use crate::scaling::{Launchers, Scaler};
 
 const TRY_TO_LEAD_EVERY: Duration = Duration::from_millis(500);
@@ -35,6 +36,8 @@ pub struct Duties {
     pub reaper: Option<Reaper>,
     /// Without them nothing is ever removed.
     pub artifacts: Option<Artifacts>,
+    /// Submits the steps of bisections. Without one they wait.
+    pub bisector: Option<Dispatcher>,
 }
 
 pub type Reaper = Arc<dyn Fn() -> BoxFuture<'static, Infallible> + Send + Sync>;
@@ -43,6 +46,13 @@ impl Duties {
     async fn sweep(&self, lead: &Lead) -> Infallible {
         match &self.artifacts {
             Some(artifacts) => sweeper::keep_sweeping(lead, artifacts).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    async fn bisect(&self, lead: &Lead) -> Infallible {
+        match &self.bisector {
+            Some(dispatcher) => crate::bisector::keep_bisecting(lead, dispatcher).await,
             None => std::future::pending().await,
         }
     }
@@ -72,6 +82,7 @@ pub async fn lead(
             ended = schedule(&lead, &queue, &duties) => ended,
             never = duties.reap() => Ok(never),
             never = duties.sweep(&lead) => Ok(never),
+            never = duties.bisect(&lead) => Ok(never),
             () = stop.cancelled() => {
                 // If this fails, the lock lapses by itself.
                 let _ = timeout(RESIGN_WITHIN, lead.resign()).await;

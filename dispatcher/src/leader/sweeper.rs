@@ -21,6 +21,9 @@ pub(super) async fn keep_sweeping(lead: &Lead, artifacts: &Artifacts) -> Infalli
             let every = keep.shortest().map_or(Duration::MAX, |age| age / 10);
             let every = every.min(SWEEP_AT_LEAST_EVERY);
             if last.is_none_or(|(kept, at)| kept != keep || at.elapsed() >= every) {
+                if let Err(error) = crate::bisector::sweep(lead, keep, artifacts).await {
+                    tracing::warn!("old bisections stay for now: {error}");
+                }
                 match lead.sweep(keep, artifacts).await {
                     Ok(swept) if swept == Swept::default() => {}
                     Ok(Swept { builds, files, .. }) => {

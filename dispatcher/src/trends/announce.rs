@@ -1,6 +1,6 @@
 //! Tells of new regressions: one notification for all that were detected with one build.
 
-use perflane_fleet::notify::Channel;
+use perflane_fleet::notify::{Channel, Target};
 use perflane_fleet::records::{Build, Task};
 use perflane_fleet::{Error, Fleet, Update};
 use serde_json::json;
@@ -36,9 +36,8 @@ pub(super) async fn announce(
         "regressions": &news[..news.len().min(MOST_LISTED)],
     });
     let mut targets = settings.regressions;
-    for own in fleet.listeners(&build.id).await? {
-        // The other kinds wait for the build's result and nothing else.
-        if own.kind == Channel::Json && !targets.contains(&own) {
+    for own in listeners(fleet, build).await? {
+        if !targets.contains(&own) {
             targets.push(own);
         }
     }
@@ -46,6 +45,14 @@ pub(super) async fn announce(
         update.notify(target, EVENT, body.clone());
     }
     Ok(())
+}
+
+/// The build's own targets that hear of regressions.
+pub(super) async fn listeners(fleet: &Fleet, build: &Build) -> Result<Vec<Target>, Error> {
+    let mut targets = fleet.listeners(&build.id).await?;
+    // The other kinds wait for the build's result and nothing else.
+    targets.retain(|target| target.kind == Channel::Json);
+    Ok(targets)
 }
 
 fn summary(change: &ChangeView, others: usize) -> String {

@@ -26,7 +26,53 @@ pub(super) struct Project<'a> {
     pub(super) excluded: HashSet<BuildId>,
 }
 
-impl Project<'_> {
+impl Dispatcher {
+    /// The newest build of the mainline that `build` is compared with, and that mainline in words.
+    /// None if it has no point there in any of the tasks that `is_wanted`.
+    pub(crate) async fn baseline_build(
+        &self,
+        build: &Build,
+        is_wanted: impl Fn(&SeriesName) -> bool + Send + Sync,
+    ) -> Result<Option<(BuildId, String)>, Error> {
+        let ours = BuildMetrics::read(&self.fleet, build).await?;
+        let project = Project::read(self, build, &ours).await?;
+        let mainline = project.mainline(&Against::default()).await?;
+        let names: Vec<_> = ours
+            .measured
+            .keys()
+            .filter(|name| is_wanted(name))
+            .collect();
+        for name in names.into_iter().take(SERIES_AT_ONCE) {
+            let there = SeriesName {
+                branch: mainline.branch.clone(),
+                ..name.clone()
+            };
+            let history = self.history_of(&there, &project.excluded).await?;
+            let newest = mainline.part(&history.points).last();
+            if let Some(id) = newest.and_then(|point| point.builds.last()) {
+                return Ok(Some((BuildId(id.clone()), mainline.name)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl<'a> Project<'a> {
+    pub(super) async fn read(
+        dispatcher: &'a Dispatcher,
+        build: &'a Build,
+        ours: &'a BuildMetrics,
+    ) -> Result<Self, Error> {
+        let (fleet, project) = (&dispatcher.fleet, &build.origin.project);
+        Ok(Self {
+            dispatcher,
+            build,
+            ours,
+            series: fleet.series_names(project).await?,
+            excluded: fleet.excluded_builds(project).await?,
+        })
+    }
+
     /// A patch is compared with mainline at its base, and any other build with what came before it.
     pub(super) async fn mainline(&self, against: &Against) -> Result<Mainline, Error> {
         let (origin, base) = (&self.build.origin, &self.ours.detail.base);

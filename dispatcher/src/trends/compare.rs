@@ -58,12 +58,8 @@ impl Dispatcher {
     ) -> Result<Comparison, Error> {
         against.check()?;
         let (build, ours) = self.results(id, against.task.as_deref()).await?;
-        match ours
-            .detail
-            .pairing
-            .clone()
-            .filter(|_| !against.names_a_baseline())
-        {
+        let (disturbed, pairing) = (ours.note_of_disturbance(), ours.detail.pairing.clone());
+        let mut comparison = match pairing.filter(|_| !against.names_a_baseline()) {
             None => self.compare_unpaired(build, ours, against).await,
             Some(_) if against.threshold.is_some() => Err(Error::Request(format!(
                 "build {id} ran in pairs, and stopped by the threshold that it was given then"
@@ -77,7 +73,9 @@ impl Dispatcher {
                     false => Ok(comparison),
                 }
             }
-        }
+        }?;
+        comparison.notes.extend(disturbed);
+        Ok(comparison)
     }
 
     async fn compare_unpaired(
@@ -86,13 +84,7 @@ impl Dispatcher {
         ours: BuildMetrics,
         against: &Against,
     ) -> Result<Comparison, Error> {
-        let project = Project {
-            dispatcher: self,
-            build: &build,
-            ours: &ours,
-            series: self.fleet.series_names(&build.origin.project).await?,
-            excluded: self.fleet.excluded_builds(&build.origin.project).await?,
-        };
+        let project = Project::read(self, &build, &ours).await?;
         let mainline = project.mainline(against).await?;
         let (reference, name, other_side) = self.reference(&build, &ours, against).await?;
         let missing = project

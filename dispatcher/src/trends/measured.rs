@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::records::{
-    Build, BuildDetail, Detailed, PairedTest, Task, TestDetail, TestResult, TestStatus, UnitResult,
+    Build, BuildDetail, Detailed, Observation, PairedTest, Task, TestDetail, TestResult,
+    TestStatus, UnitResult,
 };
 use perflane_fleet::trends::{DetailedMeasurement, Measurement, MeasurementDetail, SeriesName};
 use perflane_fleet::{Error, Fleet};
@@ -14,15 +15,17 @@ use perflane_formats::perf::{Better, Metric};
 use super::rules::machines::unite;
 
 /// The runs of each metric of a build.
-pub(super) type Measured = BTreeMap<SeriesName, DetailedMeasurement>;
+pub(crate) type Measured = BTreeMap<SeriesName, DetailedMeasurement>;
 
-pub(super) struct BuildMetrics {
-    pub(super) measured: Measured,
+pub(crate) struct BuildMetrics {
+    pub(crate) measured: Measured,
     /// The tests that ran in pairs, in the order of their names.
     pub(super) paired: Vec<PairedResult>,
     pub(super) detail: BuildDetail,
     pub(super) runtime: String,
     pub(super) binary: Option<Digest>,
+    /// A sentence for each measured test that ran on a disturbed host.
+    disturbed: Vec<String>,
     tasks: Vec<Task>,
     /// By the task's place and the test's name.
     tests: HashMap<(usize, String), TestOutcome>,
@@ -102,7 +105,7 @@ fn detail_of(metric: &Metric, detail: Option<&MetricDetail>) -> MeasurementDetai
 }
 
 impl BuildMetrics {
-    pub(super) async fn read(fleet: &Fleet, build: &Build) -> Result<Self, Error> {
+    pub(crate) async fn read(fleet: &Fleet, build: &Build) -> Result<Self, Error> {
         let (inputs, journal) = futures::try_join!(
             fleet.detailed_inputs(&build.id),
             fleet.whole_detailed_journal(&build.id)
@@ -113,6 +116,7 @@ impl BuildMetrics {
             detail: inputs.detail,
             runtime: inputs.record.runtime,
             binary: inputs.record.binary,
+            disturbed: Vec::new(),
             tasks: inputs.record.tasks,
             tests: HashMap::new(),
         };
@@ -161,6 +165,11 @@ impl BuildMetrics {
             outcome.fault = fault;
             return;
         }
+        let sides = [&detail.observed, &detail.observed_of_base];
+        let disturbance = sides.into_iter().flat_map(Observation::disturbances).next();
+        let disturbance = disturbance.filter(|_| !test.metrics.is_empty());
+        let during = |what| format!("during `{}`, {what}", test.name);
+        self.disturbed.extend(disturbance.map(during));
         let machines = &detail.machines;
         let metrics = test.metrics.iter().enumerate();
         for (index, metric) in metrics.filter(|(_, metric)| metric.value.is_finite()) {
@@ -177,6 +186,15 @@ impl BuildMetrics {
                     _ => Some(metric.value),
                 });
         }
+    }
+
+    /// None unless a metric was measured on a disturbed host.
+    pub(super) fn note_of_disturbance(&self) -> Option<String> {
+        let (first, others) = self.disturbed.split_first()?;
+        Some(match others.len() {
+            0 => first.clone(),
+            more => format!("{first}; so were the hosts of {more} more run(s)"),
+        })
     }
 
     fn place_of(&self, name: &SeriesName) -> Option<usize> {

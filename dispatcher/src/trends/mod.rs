@@ -2,6 +2,7 @@
 
 mod announce;
 mod baseline;
+mod bisecting;
 mod compare;
 mod comparison;
 mod exclude;
@@ -19,9 +20,11 @@ mod tests;
 mod triage;
 mod views;
 
+pub(crate) use bisecting::Regression;
 pub use comparison::{Against, Comparison, ComparisonRow, MissingMetric, PairedSamples, Verdict};
 pub use exclude::Exclusion;
 pub use import::{Import, Imported, ImportedMetric, ImportedRun};
+pub(crate) use measured::BuildMetrics;
 pub(crate) use record::keep_recording;
 pub use record::record_due;
 pub use triage::TriageRequest;

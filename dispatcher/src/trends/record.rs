@@ -17,6 +17,7 @@ use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::announce::announce;
+use super::bisecting::bisect_automatically;
 use super::measured::{BuildMetrics, blank_measurement};
 use super::rules::detect;
 use super::rules::history::History;
@@ -84,7 +85,8 @@ async fn record(fleet: &Fleet, due: &Due) -> Result<(), Error> {
         let news = series
             .iter()
             .flat_map(|(s, detail)| new_regressions(s, detail, &build.id));
-        let news: Vec<_> = news.collect();
+        let mut news: Vec<_> = news.collect();
+        bisect_automatically(fleet, &build, &mut news, &mut update).await?;
         announce(fleet, &build, &news, &mut update).await?;
     }
     fleet.commit(update).await.map(drop)

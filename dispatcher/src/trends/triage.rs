@@ -45,7 +45,9 @@ impl Dispatcher {
             update.put_series(Some(&old), &new, &[]);
             if self.fleet.commit(update).await? {
                 let detail = self.fleet.series_details(&[series_id.to_owned()]).await?;
-                return Ok(ChangeView::new(&new, &detail[0], number));
+                let mut change = ChangeView::new(&new, &detail[0], number);
+                self.add_bisections(vec![&mut change]).await?;
+                return Ok(change);
             }
         }
     }

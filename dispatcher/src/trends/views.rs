@@ -13,6 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::SERIES_AT_ONCE;
 use super::rules::points::{self, points, tagged};
+use crate::bisection::{BisectionSummary, Stored};
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 use crate::views::time;
@@ -132,6 +133,9 @@ pub struct ChangeView {
     pub skipped: u64,
     /// Present if the machine changed with it, which may then be the cause.
     pub machine_change: Option<MachineChange>,
+    /// Its newest bisection, with the culprits if that found any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bisection: Option<BisectionSummary>,
 }
 
 impl ChangeView {
@@ -148,6 +152,7 @@ impl ChangeView {
             triage: change.triage.clone(),
             skipped: detail.map_or(0, |detail| detail.skipped),
             machine_change: detail.and_then(|detail| detail.machine_change.clone()),
+            bisection: None,
         }
     }
 
@@ -240,7 +245,27 @@ impl Dispatcher {
         let (heads, details) =
             futures::try_join!(self.fleet.series(ids), self.fleet.series_details(ids))?;
         let view = |(head, detail): (Option<_>, _)| Some(SeriesView::new(head?, detail));
-        Ok(heads.into_iter().zip(details).filter_map(view).collect())
+        let mut views: Vec<_> = heads.into_iter().zip(details).filter_map(view).collect();
+        let changes = views.iter_mut().flat_map(|view| &mut view.changes);
+        self.add_bisections(changes.collect()).await?;
+        Ok(views)
+    }
+
+    pub(super) async fn add_bisections(&self, changes: Vec<&mut ChangeView>) -> Result<(), Error> {
+        let ids: Vec<_> = changes.iter().map(|change| change.id.as_str()).collect();
+        let bisections = Stored(&self.fleet).of_changes(ids).await?;
+        for (change, bisection) in changes.into_iter().zip(bisections) {
+            change.bisection = bisection;
+        }
+        Ok(())
+    }
+
+    /// None also for a change that newer points no longer show.
+    pub(crate) async fn change_view(&self, id: &str) -> Result<Option<ChangeView>, Error> {
+        let series = ChangeView::parse_id(id).map(|(series, _)| series.to_owned());
+        let views = self.series_views(&Vec::from_iter(series)).await?;
+        let mut changes = views.into_iter().flat_map(|view| view.changes);
+        Ok(changes.find(|change| change.id == id))
     }
 
     pub(crate) async fn trend_projects(&self) -> Result<ProjectList, Error> {

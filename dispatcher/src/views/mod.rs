@@ -23,3 +23,9 @@ pub(crate) use timeline::Timeline;
 pub(crate) fn time(at: Timestamp) -> String {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_micros(at.0)).to_string()
 }
+
+/// Abbreviates a commit's hash.
+pub fn short_revision(revision: &str) -> &str {
+    let is_hash = revision.len() >= 20 && revision.bytes().all(|b| b.is_ascii_hexdigit());
+    if is_hash { &revision[..10] } else { revision }
+}

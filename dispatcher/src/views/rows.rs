@@ -1,11 +1,14 @@
 //! The rows of a build's report, made from the entries of its journal.
 
+use std::collections::BTreeMap;
+
 use perflane_fleet::Running;
 use perflane_fleet::records::{
     DetailedEntry, FailedCheck, JournalEntry, Machine, Setback, Task, TestResult, TestStatus, Unit,
 };
 use perflane_formats::metric::{Measured, with_details};
 use perflane_formats::perf::Metric;
+use perflane_formats::telemetry::HostTelemetry;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
@@ -57,6 +60,17 @@ pub struct TestRow {
     /// Each kind of host that its metrics were measured on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub machines: Vec<Machine>,
+    /// What each of its hosts did meanwhile. One that has `disturbed` was busy with other work.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Object>)]
+    pub telemetry: Vec<HostTelemetry>,
+    /// Of its servers.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub versions: BTreeMap<String, String>,
+    /// The artifacts that hold its `telemetry.json`, `profile.folded` and `flame.svg`, by those
+    /// names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, String>,
     /// Counts from 1.
     pub repetition: u32,
     /// When its unit started.
@@ -115,6 +129,15 @@ impl TestRow {
         let row = |(index, test): (usize, &TestResult)| {
             let detail = entry.detail.get(index).cloned().unwrap_or_default();
             let log = test.log.as_ref().or(result.log.as_ref());
+            let observed = detail.observed;
+            let files = [
+                ("telemetry.json", observed.telemetry),
+                ("profile.folded", observed.profile),
+                ("flame.svg", observed.flame_graph),
+            ];
+            let files = files
+                .into_iter()
+                .filter_map(|(name, path)| Some((name.into(), path?.file_name().into())));
             Self {
                 of: TaskName::of(tasks, result.task),
                 name: test.name.clone(),
@@ -126,6 +149,9 @@ impl TestRow {
                 measured: with_details(&test.metrics, &detail.metrics).collect(),
                 warnings: detail.warnings.clone(),
                 machines: detail.machines.clone(),
+                telemetry: observed.hosts,
+                versions: observed.versions,
+                files: files.collect(),
                 repetition: result.repetition,
                 started_at: Some(time(result.started_at)),
                 message: test.message.clone(),
@@ -155,6 +181,9 @@ impl TestRow {
             measured: Vec::new(),
             warnings: Vec::new(),
             machines: Vec::new(),
+            telemetry: Vec::new(),
+            versions: BTreeMap::new(),
+            files: BTreeMap::new(),
             repetition: unit.repetition,
             started_at: running.map(|running| time(running.holder.since)),
             message: None,

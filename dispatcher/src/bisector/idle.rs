@@ -1,0 +1,69 @@
+//! The workers that automatic bisections may use: those that no other build waits for.
+
+use std::collections::HashSet;
+
+use perflane_fleet::records::{Activity, Build, Worker};
+use perflane_fleet::{Error, Fleet, Seen};
+use perflane_scheduler::{BuildId, LaneName, Overview, Wait};
+
+use crate::bisection::Bisection;
+
+#[derive(Default)]
+pub(super) struct IdleWorkers(Vec<Worker>);
+
+fn serves(worker: &Worker, lane: &LaneName) -> bool {
+    worker.only.as_ref().is_none_or(|only| only.contains(lane))
+}
+
+/// Whether a step that took a worker would delay `build`.
+fn wants_a_worker(build: &Build, overview: &Overview, steps: &HashSet<&BuildId>) -> bool {
+    let Some(shown) = overview.builds.iter().find(|shown| shown.id == build.id) else {
+        // It has only just arrived.
+        return true;
+    };
+    match &shown.waits {
+        Some(Wait::WorkersBusy | Wait::Starting | Wait::NoWorker) => true,
+        Some(Wait::Hosts { needed, max_hosts }) => needed <= max_hosts,
+        Some(Wait::Behind { build } | Wait::Serial { build }) => steps.contains(build),
+        _ => false,
+    }
+}
+
+impl IdleWorkers {
+    /// Reads nothing unless one of the `open` bisections is automatic.
+    pub(super) async fn read(fleet: &Fleet, open: &[Seen<Bisection>]) -> Result<Self, Error> {
+        let automatic = || open.iter().filter(|one| one.daily_budget.is_some());
+        if automatic().next().is_none() {
+            return Ok(Self::default());
+        }
+        let (mut workers, builds, overview) =
+            futures::try_join!(fleet.workers(), fleet.open_builds(), fleet.overview())?;
+        let overview = overview.unwrap_or_default();
+        let steps: HashSet<_> = automatic()
+            .flat_map(|one| one.unfinished_builds())
+            .collect();
+        let others = builds
+            .iter()
+            .filter(|b| !steps.contains(&b.id) && b.cancelled.is_none());
+        let waiting = others.filter(|build| wants_a_worker(build, &overview, &steps));
+        let lanes: HashSet<_> = waiting.map(|build| &build.lane).collect();
+        workers.retain(|worker| {
+            matches!(worker.activity, Activity::Idle | Activity::Resting)
+                && !lanes.iter().any(|lane| serves(worker, lane))
+        });
+        Ok(Self(workers))
+    }
+
+    /// Whether a new step would start at once.
+    pub(super) fn has_one(&self, lane: &LaneName) -> bool {
+        let is_ready = |worker: &Worker| worker.activity == Activity::Idle && serves(worker, lane);
+        self.0.iter().any(is_ready)
+    }
+
+    /// Sets a worker aside for a step, and tells whether there was one. A resting worker counts, as
+    /// it is about to be idle.
+    pub(super) fn take(&mut self, lane: &LaneName) -> bool {
+        let found = self.0.iter().position(|worker| serves(worker, lane));
+        found.map(|index| self.0.remove(index)).is_some()
+    }
+}
