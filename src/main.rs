@@ -7,6 +7,7 @@ mod cloud;
 mod commands;
 mod console;
 mod direct;
+mod embedded;
 mod exit_status;
 mod failure;
 mod interrupts;

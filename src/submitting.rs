@@ -1,4 +1,4 @@
-//! What `run` and `submit` share: turning a build file and flags into a build.
+//! What `run`, `submit` and `bisect` share: turning a build file and flags into a build.
 
 use std::path::{Path, PathBuf};
 
@@ -24,22 +24,25 @@ use crate::settings::given;
 pub(crate) struct BuildOptions {
     /// Run only the tasks whose name, or variant/name, matches
     #[arg(long = "task", value_name = "GLOB")]
-    tasks: Vec<String>,
+    pub(crate) tasks: Vec<String>,
     /// Set a value in `runtime`
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
-    set: Vec<(String, String)>,
+    pub(crate) set: Vec<(String, String)>,
     /// Upload a local build, an archive or a directory, and test it
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
     /// Run every test N times
     #[arg(long, value_name = "N")]
     repeat: Option<u32>,
+    /// Take a CPU profile of every test; unless --kind says otherwise, the build joins no trend
+    #[arg(long)]
+    pub(crate) profile: bool,
     /// The lane, in place of the build file's or the routes'
     #[arg(long)]
-    lane: Option<String>,
+    pub(crate) lane: Option<String>,
     /// In place of the build file's, like the flags below
     #[arg(long)]
-    project: Option<String>,
+    pub(crate) project: Option<String>,
     #[arg(long)]
     revision: Option<String>,
     #[arg(long)]
@@ -63,7 +66,7 @@ pub(crate) struct BuildOptions {
     /// The smallest change that matters, for metrics that have no threshold of their own [default:
     /// 5% in a paired run]
     #[arg(long, value_name = "PERCENT")]
-    threshold: Option<Share>,
+    pub(crate) threshold: Option<Share>,
     #[command(flatten)]
     base: BaseOptions,
 }
@@ -99,7 +102,7 @@ impl BaseOptions {
     }
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }
@@ -112,6 +115,8 @@ fn kind(text: &str) -> Result<Kind, serde_json::Error> {
 pub(crate) struct LocalBuild {
     pub(crate) gathered: Gathered,
     pub(crate) written: BuildFile,
+    /// That of the build file, to which its paths are relative.
+    pub(crate) directory: PathBuf,
     base_binary: Option<PathBuf>,
 }
 
@@ -130,7 +135,7 @@ impl BuildOptions {
         let options = self.clone();
         submission.only_tasks = options.tasks;
         submission.set = options.set.into_iter().collect();
-        submission.repeat = options.repeat;
+        (submission.repeat, submission.profile) = (options.repeat, options.profile);
         submission.lane = options.lane;
         (submission.against, submission.threshold) =
             (options.base.paired_with(), options.threshold);
@@ -153,11 +158,13 @@ impl BuildOptions {
         check_readable("--binary", self.binary.as_deref())?;
         check_readable("--against-binary", self.base.against_binary.as_deref())?;
         let base = file.parent().filter(|base| !base.as_os_str().is_empty());
-        let mut gathered = intake::gather(submission, base.unwrap_or(Path::new(".")), listing)?;
+        let directory = base.unwrap_or(Path::new(".")).to_owned();
+        let mut gathered = intake::gather(submission, &directory, listing)?;
         gathered.binary = options.binary;
         Ok(LocalBuild {
             gathered,
             written,
+            directory,
             base_binary: options.base.against_binary,
         })
     }
@@ -203,6 +210,7 @@ pub(crate) async fn submit(client: &Client, build: LocalBuild) -> Result<BuildVi
         gathered,
         written,
         base_binary,
+        ..
     } = build;
     let mut submission = gathered.submission;
     checkout::find_base(&mut submission, &written);

@@ -1,12 +1,17 @@
 //! What the git checkout in the current directory says about a build.
 
+mod tree;
+
 use std::process::{Command, Stdio};
 
+use perflane_dispatcher::bisection::{LOG_FORMAT, Revision, revisions_in_log};
 use perflane_dispatcher::intake::{Overrides, Submission, repository_name, short_branch};
 use perflane_fleet::build_file::BuildFile;
 use perflane_fleet::records::{Base, Kind, Origin};
 
+pub(crate) use self::tree::Tree;
 use crate::console::note;
+use crate::failure::Failure;
 
 /// None outside a checkout, and without git.
 fn git(arguments: &[&str]) -> Option<String> {
@@ -86,7 +91,43 @@ pub(crate) fn find_base(submission: &mut Submission, file: &BuildFile) {
     }
 }
 
-fn commit(name: &str) -> Option<String> {
+fn log(arguments: &[&str]) -> Option<String> {
+    let command = ["log", "--no-show-signature", "--encoding=UTF-8", LOG_FORMAT];
+    git(&[&command, arguments, &["--"]].concat())
+}
+
+/// The first parents from `good` to `bad`, with both.
+pub(crate) fn first_parents(good: &str, bad: &str) -> Result<Vec<Revision>, Failure> {
+    let resolve = |name| {
+        commit(name).ok_or_else(|| {
+            Failure::bad_input(match git(&["rev-parse", "--git-dir"]) {
+                Some(_) => format!("this checkout has no commit `{name}`; fetch it first"),
+                None => "this is no git checkout; list the revisions with --revisions FILE".into(),
+            })
+        })
+    };
+    let (oldest, newest) = (resolve(good)?, resolve(bad)?);
+    let later = log(&[
+        "--first-parent",
+        "--reverse",
+        &format!("{oldest}..{newest}"),
+    ]);
+    let logs = Vec::from_iter(log(&["--no-walk", &oldest]).into_iter().chain(later));
+    revisions_in_log(&logs.join("\n"), good, bad).map_err(Failure::bad_input)
+}
+
+/// The commits that `names` stand for. None unless the checkout has them all.
+pub(crate) fn commits(names: &[&str]) -> Option<Vec<Revision>> {
+    let names: Vec<_> = names.iter().map(|n| format!("{n}^{{commit}}")).collect();
+    let mut arguments = vec!["--no-walk=unsorted", "--end-of-options"];
+    arguments.extend(names.iter().map(String::as_str));
+    let log = log(&arguments)?;
+    let found = log.lines().filter_map(Revision::from_log_line);
+    let found: Vec<_> = found.map(|(commit, _)| commit).collect();
+    (found.len() == names.len()).then_some(found)
+}
+
+pub(crate) fn commit(name: &str) -> Option<String> {
     let name = format!("{name}^{{commit}}");
     git(&[
         "rev-parse",

@@ -31,6 +31,14 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    pub(crate) fn has_url(&self) -> bool {
+        given(&self.url).is_some()
+    }
+
+    pub(crate) fn token(&self) -> Option<&str> {
+        given(&self.token)
+    }
+
     pub(crate) async fn connect(&self) -> Result<Client, Failure> {
         let (settings, token) = (&self.settings, given(&self.token).map(str::to_owned));
         if let Some(url) = given(&self.url) {

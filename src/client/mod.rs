@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use futures::{Stream, TryStreamExt};
 use perflane_dispatcher::api::{IDEMPOTENCY_KEY, ProblemBody, Uploaded};
-use perflane_dispatcher::views::BuildView;
 use perflane_fleet::artifacts::Digest;
 use perflane_fleet::{Backoff, Token, without_password};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
@@ -153,11 +152,12 @@ impl Client {
             .await
     }
 
-    /// Sends a request that starts a build. Its key lets it be repeated when the answer is lost.
-    pub(crate) async fn start(
+    /// Sends a request that starts a build or a bisection. Its key lets it be repeated when the
+    /// answer is lost.
+    pub(crate) async fn start<T: DeserializeOwned>(
         &self,
         request: impl Fn() -> RequestBuilder,
-    ) -> Result<BuildView, ClientError> {
+    ) -> Result<T, ClientError> {
         let (key, mut backoff) = (Token::random(), Backoff::default());
         let attempt = || self.json(request().header(IDEMPOTENCY_KEY, key.as_str()));
         for _ in 1..TRIES_TO_START {

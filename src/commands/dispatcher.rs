@@ -94,6 +94,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let _address = announce(&listener, &worker_setup)?;
     let mut duties = Duties::default();
     duties.artifacts = Some(dispatcher.artifacts().clone());
+    duties.bisector = Some(dispatcher.clone());
     let api = tokio::spawn(api::serve(listener, dispatcher, access, stop.clone()));
     let scaled = LocalWorkers::new(worker_setup.clone(), signals.clone());
     duties.launchers = Some(scaled.launchers());

@@ -1,10 +1,10 @@
-//! `perflane fetch`: a build's work directories and logs, on this machine.
+//! `perflane fetch`: a build's work directories, logs, telemetry and profiles, on this machine.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use perflane_dispatcher::views::{ArchiveView, BuildView, TaskName};
+use perflane_dispatcher::views::{ArchiveView, BuildView, TaskName, TestRow};
 use perflane_dsi::bootstrap::ready_for_local;
 use perflane_fleet::lanes::Pattern;
 use perflane_fleet::{artifacts, bundle};
@@ -15,6 +15,7 @@ use crate::console::{note, print, print_json};
 use crate::failure::{Exit, Failure, Outcome};
 
 const LONGEST_NAME: usize = 120;
+const OBSERVED: &str = "observed";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -91,6 +92,19 @@ pub(crate) async fn run(args: Args) -> Outcome {
             fetched.push(dir);
         }
     }
+    let tests = build.tests.iter().filter(|test| wanted(&test.of));
+    let observed: Vec<_> = tests.filter(|test| !test.files.is_empty()).collect();
+    if !observed.is_empty() && !build.artifacts_expired {
+        for test in observed {
+            let task = test.of.label().replace('/', "-");
+            let dir = places.free(&[OBSERVED, &task, &test.name], "");
+            args.download_files(&client, test, &dir).await?;
+        }
+        note(format!(
+            "telemetry and profiles are in {}",
+            args.dir.join(OBSERVED).display()
+        ));
+    }
     match args.json {
         true => print_json(&fetched),
         false if fetched.is_empty() => note("the build has stored nothing"),
@@ -102,6 +116,21 @@ pub(crate) async fn run(args: Args) -> Outcome {
 }
 
 impl Args {
+    async fn download_files(
+        &self,
+        client: &Client,
+        test: &TestRow,
+        dir: &Path,
+    ) -> Result<(), Failure> {
+        fs::create_dir_all(dir).map_err(|cause| Failure::file(dir, cause))?;
+        for (name, artifact) in &test.files {
+            let path = dir.join(Path::new(name).file_name().unwrap_or_default());
+            let saved = artifacts::save(client.artifact(&self.id, artifact).await?, &path).await;
+            saved.map_err(|cause| Failure::file(&path, cause))?;
+        }
+        Ok(())
+    }
+
     async fn unpack(
         &self,
         client: &Client,
@@ -131,7 +160,7 @@ struct Places<'a> {
 
 impl<'a> Places<'a> {
     fn below(root: &'a Path) -> Self {
-        let taken = HashSet::from([root.join("logs")]);
+        let taken = HashSet::from([root.join("logs"), root.join(OBSERVED)]);
         Self { root, taken }
     }
 

@@ -1,6 +1,7 @@
 //! One module per command: its arguments and what it does with them.
 
 mod backup;
+mod bisect;
 mod changes;
 mod check;
 mod compare;
@@ -8,6 +9,7 @@ mod deliveries;
 mod dispatcher;
 mod doctor;
 mod dsi;
+mod explain;
 mod fetch;
 mod history;
 mod lanes;
@@ -41,18 +43,22 @@ pub(crate) enum Command {
     Run(run::Args),
     /// Send a build to a dispatcher
     Submit(submit::SubmitArgs),
-    /// Show the fleet, or one build
+    /// Show the fleet, one build or one bisection
     Status(status::Args),
     /// Print what a build's tests printed
     Logs(logs::Args),
     /// Unpack a build's work directories and logs
     Fetch(fetch::Args),
-    /// Stop a build
+    /// Stop a build or a bisection
     Cancel(steer::CancelArgs),
     /// Run a build again, as it was recorded
     Retry(submit::RetryArgs),
     /// Tell whether a build is slower than mainline, a release, another build or another task
     Compare(compare::Args),
+    /// Find the commit that made a metric worse
+    Bisect(Box<bisect::Args>),
+    /// Show what differs between a build and its baseline, the most telling first
+    Explain(explain::Args),
     /// Show the history of metrics and its changes; triage them, import and export
     Trends(Box<trends::Args>),
     /// Find the change points in a CSV or JSON file
@@ -112,6 +118,8 @@ impl Command {
             Self::Cancel(args) => steer::cancel(args).await,
             Self::Retry(args) => submit::retry(args).await,
             Self::Compare(args) => compare::run(args).await,
+            Self::Bisect(args) => bisect::run(*args).await,
+            Self::Explain(args) => explain::run(args).await,
             Self::Trends(args) => trends::run(*args).await,
             Self::Changes(args) => changes::run(&args),
             Self::Check(args) => check::run(args).await,

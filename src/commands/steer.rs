@@ -1,18 +1,19 @@
 //! `perflane cancel` and `perflane drain`.
 
 use perflane_dispatcher::views::BuildSummary;
-use perflane_fleet::records::BuildStatus;
+use perflane_fleet::records::{BisectionId, BuildStatus};
 use reqwest::Method;
 
 use crate::client::Target;
 use crate::console::{print, print_json};
 use crate::failure::{Exit, Outcome};
+use crate::report::bisection;
 
 #[derive(clap::Args)]
 pub(crate) struct CancelArgs {
-    /// A build
+    /// A build or a bisection
     id: String,
-    /// Print the build as JSON
+    /// Print it as JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -29,6 +30,11 @@ pub(crate) struct DrainArgs {
 
 pub(crate) async fn cancel(args: CancelArgs) -> Outcome {
     let client = args.target.connect().await?;
+    if BisectionId::parse(&args.id).is_some() {
+        let request = client.request(Method::POST, &["bisections", &args.id, "cancel"]);
+        bisection::deliver(&client.json(request).await?, args.json);
+        return Ok(Exit::Passed);
+    }
     let request = client.request(Method::POST, &["builds", &args.id, "cancel"]);
     let build: BuildSummary = client.json(request).await?;
     match (args.json, build.status) {

@@ -4,6 +4,7 @@ use perflane_dispatcher::views::{BuildSummary, BuildView, TestRow};
 use perflane_fleet::records::TestStatus;
 use perflane_formats::metric::Measured;
 use perflane_formats::perf::Better;
+use perflane_formats::telemetry::HostTelemetry;
 
 use super::table::{or_blank, table};
 use crate::console::{one_line, seconds};
@@ -88,7 +89,10 @@ pub(super) fn number(value: f64) -> String {
 fn warnings(build: &BuildView) -> Option<String> {
     let all = build.tests.iter().flat_map(|test| {
         let name = format!("{} {}", test.of.label(), test_name(test));
-        let warnings = test.warnings.iter();
+        // A test without metrics has no figure that other work could spoil.
+        let hosts = test.telemetry.iter().filter(|_| !test.metrics.is_empty());
+        let disturbances = hosts.filter_map(HostTelemetry::disturbance);
+        let warnings = test.warnings.iter().cloned().chain(disturbances);
         warnings.map(move |text| one_line(&format!("warning: {name}: {text}")).into_owned())
     });
     let mut lines: Vec<_> = all.collect();
@@ -151,6 +155,12 @@ fn ending(build: &BuildView) -> String {
         lines.push("artifacts: removed by retention".to_owned());
     } else if !build.archives.is_empty() {
         lines.push(format!("artifacts: {}", build.artifacts));
+    }
+    let is_profiled = |test: &TestRow| test.files.contains_key("flame.svg");
+    if !build.artifacts_expired && build.tests.iter().any(is_profiled) {
+        lines.push(format!(
+            "flame graphs: among the files    what moved: perflane explain {id}"
+        ));
     }
     lines.push(format!(
         "output: perflane logs {id}    files: perflane fetch {id} DIR"

@@ -27,9 +27,13 @@ pub(super) async fn follow(client: &Client, id: &str) -> Result<BuildView, Clien
             drop(display);
             return outlast(|| client.get(&whole)).await;
         }
-        // Waiting adds at most a hundredth to a build's time, and a long build asks seldom.
-        tokio::time::sleep((started.elapsed() / 100).clamp(QUICKEST_POLL, SLOWEST_POLL)).await;
+        pause(started).await;
     }
+}
+
+/// Waiting adds at most a hundredth to the time since `started`, and a long wait asks seldom.
+pub(super) async fn pause(started: Instant) {
+    tokio::time::sleep((started.elapsed() / 100).clamp(QUICKEST_POLL, SLOWEST_POLL)).await;
 }
 
 /// The build is stored, so it goes on whatever happens to the dispatcher that accepted it.

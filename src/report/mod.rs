@@ -1,7 +1,9 @@
 //! Following builds to their end, and reporting on them.
 
+pub(crate) mod bisection;
 mod build;
 mod comparison;
+mod explanation;
 mod files;
 mod fleet;
 mod follow;
@@ -15,6 +17,7 @@ pub(crate) mod task;
 mod trends;
 
 pub(crate) use self::comparison::describe as describe_comparison;
+pub(crate) use self::explanation::describe as describe_explanation;
 pub(crate) use self::fleet::describe as describe_fleet;
 pub(crate) use self::gate::Gate;
 pub(crate) use self::markdown::describe as describe_in_markdown;

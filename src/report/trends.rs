@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use perflane_dispatcher::trends::{ChangeView, SeriesView};
+use perflane_dispatcher::views::short_revision as short;
 use perflane_fleet::records::{Machine, Task};
 use perflane_fleet::trends::{SeriesName, TriageState};
 use perflane_stats::DetectedChange;
@@ -22,12 +23,6 @@ fn names(name: &SeriesName) -> [String; 5] {
         name.metric.clone(),
         name.threads.to_string(),
     ]
-}
-
-/// Abbreviates a commit's hash.
-fn short(revision: &str) -> &str {
-    let is_hash = revision.len() >= 20 && revision.bytes().all(|b| b.is_ascii_hexdigit());
-    if is_hash { &revision[..10] } else { revision }
 }
 
 fn sparkline(values: &[f64]) -> String {
@@ -111,7 +106,7 @@ pub(crate) fn describe_changes(changes: &[ChangeView]) -> String {
             format!("{}..{}", short(&step.last_before), short(&step.first_after)),
             state.into(),
             change.triage.ticket.clone().unwrap_or_default(),
-            other_causes(change),
+            causes(change),
         ]
     };
     let headings = [
@@ -121,14 +116,16 @@ pub(crate) fn describe_changes(changes: &[ChangeView]) -> String {
     table(headings, &changes.iter().map(cells).collect::<Vec<_>>())
 }
 
-/// What else than its likeliest revision may have caused a change.
-fn other_causes(change: &ChangeView) -> String {
-    let skipped = (change.skipped > 0).then(|| "revisions in the range have not run".to_owned());
+/// What a bisection says of a change, and what else than its likeliest revision may have caused it.
+fn causes(change: &ChangeView) -> String {
+    let bisection = change.bisection.as_ref();
+    let bisected = bisection.map(|one| format!("{}: {}", one.id, one.text));
+    let skipped = || (change.skipped > 0).then(|| "revisions in the range have not run".to_owned());
     let machine = change.machine_change.as_ref().map(|machines| {
         let [before, after] = [&machines.before, &machines.after].map(|m| Machine::describe_all(m));
         format!("the machine changed too, from {before} to {after}")
     });
-    Vec::from_iter(skipped.into_iter().chain(machine)).join("; ")
+    Vec::from_iter(bisected.or_else(skipped).into_iter().chain(machine)).join("; ")
 }
 
 /// A change in a file's series, with the name of the series and the names of its rows, if any.
