@@ -1,8 +1,10 @@
 //! End-to-end tests: the real binary against real servers. `tests/run` provides the servers.
 
+mod bisect;
 #[cfg(feature = "aws")]
 mod cloud;
 mod dsi;
+mod explain;
 mod faults;
 mod fleet;
 mod intake;

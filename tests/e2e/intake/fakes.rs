@@ -53,20 +53,20 @@ pub(super) fn jenkins_event(number: u32) -> Value {
 }
 
 #[derive(Clone)]
-pub(super) struct Call {
+pub(crate) struct Call {
     pub(super) path: String,
     pub(super) headers: HeaderMap,
-    pub(super) body: String,
+    pub(crate) body: String,
 }
 
-pub(super) struct Receiver {
-    pub(super) url: String,
+pub(crate) struct Receiver {
+    pub(crate) url: String,
     calls: Arc<Mutex<Vec<Call>>>,
 }
 
 impl Receiver {
     /// Answers with each status in turn, and with the last from then on. All name `location`.
-    pub(super) async fn start(statuses: &'static [u16], location: &str) -> Self {
+    pub(crate) async fn start(statuses: &'static [u16], location: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let (calls, location) = (Arc::new(Mutex::new(Vec::new())), location.to_owned());
@@ -89,7 +89,7 @@ impl Receiver {
     }
 
     /// All its calls, once there are at least `count`.
-    pub(super) fn calls(&self, count: usize) -> Vec<Call> {
+    pub(crate) fn calls(&self, count: usize) -> Vec<Call> {
         eventually(&format!("{count} calls have come"), || {
             Some(self.calls.lock().unwrap().clone()).filter(|calls| calls.len() >= count)
         })

@@ -2,7 +2,7 @@
 
 mod callbacks;
 mod examples;
-mod fakes;
+pub(crate) mod fakes;
 mod personal;
 mod tokens;
 mod webhooks;

@@ -52,6 +52,7 @@ async fn each_role_reaches_only_its_own_routes() {
     assert_eq!(
         submitter,
         [
+            "POST /api/v1/bisections",
             "POST /api/v1/builds",
             "POST /api/v1/uploads",
             "GET /healthz"
@@ -71,6 +72,34 @@ fn a_submit_token_sees_its_own_build_to_the_end() {
     rig.expect(0, &["logs", id, "--token", CI]);
     assert_has(&rig.expect(2, &["logs", id, "--token", ADA]), "role read");
     assert_has(&rig.expect(2, &["logs", id]), "PERFLANE_TOKEN");
+}
+
+#[test]
+fn a_submit_token_steers_only_its_own_bisections_in_its_own_lanes() {
+    let rig = Rig::new();
+    let _dispatcher = guarded(&rig, &[]);
+    rig.write("list", "a\nb\n");
+    let bisect = [
+        "bisect",
+        "b.yml",
+        "--metric=m",
+        "--revisions=list",
+        "--no-wait",
+    ];
+    let refusal = rig.expect(2, &[&bisect[..], &["--token", ADA]].concat());
+    assert_has(&refusal, "may not use lane `main`");
+    let started = rig.json(0, &[&bisect[..], &["--token", CI]].concat());
+    let id = started["id"].as_str().unwrap();
+
+    rig.expect(2, &["status", id, "--token", ADA]);
+    rig.expect(0, &["status", id, "--token", WALL]);
+    for token in [ADA, WALL, KEEPER] {
+        rig.expect(2, &["cancel", id, "--token", token]);
+    }
+    assert_eq!(
+        rig.json(0, &["cancel", id, "--token", CI])["status"],
+        "cancelled"
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The web pages, in a real browser.
 
 mod browser;
+mod causes;
 mod results;
 
 use serde_json::json;
