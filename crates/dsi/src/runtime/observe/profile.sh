@@ -11,12 +11,12 @@ start() {
     # perf refuses to start if one of the processes has just ended.
     for _ in 1 2 3; do
         ids=("${@:2}") PERFLANE_PID=${2:-}
-        for id in $(grep -lsE "^Max file locks +($1)[0-9]{6} " /proc/[0-9]*/limits | cut -d/ -f3 | sort -n); do
+        while read -r id; do
             grep -qsE "^Max file locks +$own " "/proc/$id/limits" && continue
             grep -qsE '^State:.[^Z]' "/proc/$id/status" || continue
             ids+=("$id")
             [[ -n $PERFLANE_PID ]] || grep -qsxE '(ba)?sh' "/proc/$id/comm" || PERFLANE_PID=$id
-        done
+        done < <(grep -lsE "^Max file locks +($1)[0-9]{6} " /proc/[0-9]*/limits | cut -d/ -f3 | sort -n)
         ((${#ids[@]})) || { echo none; return; }
         rm -f "$dir"/{pid,ready,status}
         PERFLANE_PID=${PERFLANE_PID:-${ids[0]}} PERFLANE_PIDS=$(IFS=,; echo "${ids[*]}") \
@@ -41,7 +41,7 @@ record() {
     else
         # perf runs its command once it is sampling. The clock works where hardware counters do not.
         # shellcheck disable=SC2016 # The inner shell expands it.
-        perf record --event cpu-clock --freq 499 -g --pid "$PERFLANE_PIDS" --max-size 256M \
+        perf record --event cpu-clock --freq 499 -g --pid "${PERFLANE_PIDS:?}" --max-size 256M \
             --no-buildid --no-buildid-cache --no-bpf-event --output "$dir/perf.data" \
             -- bash -c ': >"$0"; exec sleep infinity' "$dir/ready"
     fi
