@@ -63,7 +63,7 @@ fn the_figures_of_mongodb_that_moved_are_listed() {
 
     let found = differences(&rig, &[&updates, &reads], Some("ftdc"));
 
-    assert_has(&found.join("\n").to_lowercase(), "update");
+    assert_has(&found.join("\n"), "opcounters.update");
     assert_has(&updates["tests"][0]["versions"].to_string(), "8.");
 }
 
