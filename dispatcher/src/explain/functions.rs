@@ -74,9 +74,8 @@ pub(super) fn moved(theirs: &Profile, ours: &Profile) -> Vec<Ranked> {
             [before / totals[0], after / totals[1]],
             (before + after) / (totals[0] + totals[1]),
         );
-        let error = (pooled * (1.0 - pooled) * (1.0 / totals[0] + 1.0 / totals[1])).sqrt();
         let shift = shares[1] - shares[0];
-        if shift.abs() >= SMALLEST_SHIFT.max(CLEAR * error) {
+        if shift.abs() >= clear_shift(pooled, totals) {
             let show = |share: f64| format!("{:.1}% of samples", 100.0 * share);
             let (name, weight) = (
                 (function, &*place(function, shift)),
@@ -113,6 +112,22 @@ pub(super) fn moved(theirs: &Profile, ours: &Profile) -> Vec<Ranked> {
     found
 }
 
+/// For profiles in which no function moved: how large a movement their samples could have missed.
+pub(super) fn nothing_moved(test: &str, theirs: &Profile, ours: &Profile) -> String {
+    let totals = [theirs, ours].map(|profile| profile.samples().max(1) as f64);
+    let points = 100.0 * clear_shift(0.5, totals).min(1.0);
+    let [theirs, ours] = [theirs, ours].map(Profile::samples);
+    format!(
+        "no function of {test} moved clearly; {theirs} and {ours} samples can hide a shift of up to {points:.0} points"
+    )
+}
+
+/// The smallest shift that counts for a function with this share of both profiles.
+fn clear_shift(share: f64, totals: [f64; 2]) -> f64 {
+    let error = (share * (1.0 - share) * (1.0 / totals[0] + 1.0 / totals[1])).sqrt();
+    SMALLEST_SHIFT.max(CLEAR * error)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -141,5 +156,17 @@ mod tests {
     fn sampling_noise_is_no_movement_but_more_samples_of_the_only_function_are() {
         assert_eq!(named("m;a 50\nm;b 50", "m;a 60\nm;b 45"), [""; 0]);
         assert_eq!(named("m;a 990\nm;b 10", "m;a 1490\nm;b 10"), ["a under m"]);
+    }
+
+    #[test]
+    fn few_samples_are_said_to_hide_a_large_shift() {
+        let note = |text: &str| {
+            let profile = Profile::parse(text, "p").unwrap();
+            nothing_moved("t", &profile, &profile)
+        };
+        assert!(
+            note("m;a 200").ends_with("200 and 200 samples can hide a shift of up to 15 points")
+        );
+        assert!(note("m;a 90000").ends_with("up to 2 points"));
     }
 }

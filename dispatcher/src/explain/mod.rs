@@ -64,7 +64,11 @@ impl Dispatcher {
                 ));
             }
             if let Some([theirs, ours]) = self.profiles(test, notes).await? {
-                own.extend(functions::moved(&theirs, &ours));
+                let moved = functions::moved(&theirs, &ours);
+                if moved.is_empty() {
+                    notes.push(functions::nothing_moved(&test.name().test, &theirs, &ours));
+                }
+                own.extend(moved);
                 explanation.profiles.push(test.name());
             }
             found.extend(own.into_iter().map(|one| one.of_test(test.name())));

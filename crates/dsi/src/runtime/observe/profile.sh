@@ -41,7 +41,7 @@ record() {
     else
         # perf runs its command once it is sampling. The clock works where hardware counters do not.
         # shellcheck disable=SC2016 # The inner shell expands it.
-        perf record --event cpu-clock --freq 499 -g --pid "${PERFLANE_PIDS:?}" --max-size 256M \
+        perf record --event cpu-clock --freq 1999 -g --pid "${PERFLANE_PIDS:?}" --max-size 256M \
             --no-buildid --no-buildid-cache --no-bpf-event --output "$dir/perf.data" \
             -- bash -c ': >"$0"; exec sleep infinity' "$dir/ready"
     fi
