@@ -65,7 +65,7 @@ def main(perflane: Path, hosts: list[str]) -> None:
         }
         if hosts:
             task["infrastructure_provisioning"] = {
-                "tfvars": {"workload_instance_count": 1}
+                "tfvars": {"workload_instance_count": 1, "mongod_instance_count": 0}
             }
         Path(directory, "bootstrap.yml").write_text(json.dumps(task))
         command = [
