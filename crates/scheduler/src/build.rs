@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::history::BLIND_GUESS;
-use crate::ids::{BuildId, JobId, Timestamp, WorkerId};
+use crate::ids::{BuildId, ClusterKey, JobId, Timestamp, WorkerId};
+use crate::labels::Labels;
 use crate::timeline::{Setup, Timeline};
 
 /// What is left of a job.
@@ -84,13 +85,19 @@ type Urgency = Reverse<u64>;
 pub(crate) struct Build {
     pub id: BuildId,
     pub outline: Outline,
+    pub owner: Option<String>,
+    /// Each set of labels that some of its units require, the largest first.
+    pub requires: Vec<Labels>,
+    /// Each cluster's place in `requires`. Empty if that has one item.
+    requires_of: BTreeMap<ClusterKey, usize>,
     pub cancelled: bool,
     /// A worker has claimed one of its jobs.
     pub started: bool,
     /// Empty until the build is planned.
     pub timeline: Timeline,
     waiting: BTreeMap<u32, (Span, Urgency)>,
-    by_urgency: BTreeSet<(Urgency, u32)>,
+    /// The waiting jobs for each item of `requires`.
+    by_urgency: Vec<BTreeSet<(Urgency, u32)>>,
     pub released: BTreeMap<u32, Span>,
     pub running: BTreeMap<u32, ClaimedJob>,
 }
@@ -100,11 +107,14 @@ impl Build {
         Self {
             id,
             outline,
+            owner: None,
+            requires: vec![Labels::NONE],
+            requires_of: BTreeMap::new(),
             cancelled: false,
             started: false,
             timeline: Timeline::default(),
             waiting: BTreeMap::new(),
-            by_urgency: BTreeSet::new(),
+            by_urgency: vec![BTreeSet::new()],
             released: BTreeMap::new(),
             running: BTreeMap::new(),
         }
@@ -121,6 +131,45 @@ impl Build {
         &self.timeline.setups[span.group]
     }
 
+    /// Only for a build that has no jobs yet.
+    pub(crate) fn set_requires(&mut self, clusters: BTreeMap<ClusterKey, Labels>) {
+        let distinct: BTreeSet<_> = clusters.values().map(|l| (Reverse(l.len()), l)).collect();
+        let requires: Vec<Labels> = distinct.into_iter().map(|(_, l)| l.clone()).collect();
+        if requires.is_empty() {
+            return;
+        }
+        let place = |(key, labels)| Some((key, requires.iter().position(|l| *l == labels)?));
+        let several = clusters.into_iter().filter(|_| requires.len() > 1);
+        self.requires_of = several.filter_map(place).collect();
+        self.by_urgency = vec![BTreeSet::new(); requires.len()];
+        self.requires = requires;
+    }
+
+    /// The place in `requires` of what a cluster's units require.
+    pub(crate) fn requirement_of(&self, cluster: &ClusterKey) -> usize {
+        self.requires_of.get(cluster).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn required_by(&self, span: &Span) -> &Labels {
+        &self.requires[self.requirement_of(&self.setup(span).cluster)]
+    }
+
+    /// The items of `requires` for which it has jobs left to hand out, with their places.
+    pub(crate) fn waits_for(&self) -> impl Iterator<Item = (usize, &Labels)> + Clone {
+        let has_jobs = |(place, _): &(usize, _)| !self.by_urgency[*place].is_empty();
+        let requires = self.requires.iter().enumerate();
+        requires.filter(|_| !self.cancelled).filter(has_jobs)
+    }
+
+    /// How many jobs with this requirement it has left to hand out, and how many it holds.
+    pub(crate) fn jobs_of(&self, requirement: usize) -> (usize, usize) {
+        let waiting = self.by_urgency[requirement].len();
+        let is_of = |span: &&Span| *self.required_by(span) == self.requires[requirement];
+        let claimed = self.running.values().map(|claimed| &claimed.span);
+        let held = self.released.values().chain(claimed).filter(is_of).count();
+        (if self.cancelled { 0 } else { waiting }, held)
+    }
+
     pub(crate) fn has_jobs(&self) -> bool {
         !(self.waiting.is_empty() && self.released.is_empty() && self.running.is_empty())
     }
@@ -134,10 +183,15 @@ impl Build {
         }
     }
 
-    /// The jobs that it has left to hand out, most urgent first.
-    pub(crate) fn waiting(&self) -> impl Iterator<Item = (u32, Span)> {
-        let starts = self.by_urgency.iter().take(self.waiting_count());
+    /// The jobs with this requirement that it has left to hand out, most urgent first.
+    pub(crate) fn waiting_for(&self, requirement: usize) -> impl Iterator<Item = (u32, Span)> {
+        let starts = self.by_urgency[requirement].iter();
+        let starts = starts.take(self.waiting_count());
         starts.map(|&(_, start)| (start, self.waiting[&start].0))
+    }
+
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = (u32, Span)> {
+        (0..self.requires.len()).flat_map(|requirement| self.waiting_for(requirement))
     }
 
     pub(crate) fn add_waiting(&mut self, start: u32, span: Span) {
@@ -150,12 +204,14 @@ impl Build {
         let length = self.setup(&span).cold + self.timeline.work(span.all()) + longest;
         let urgency = Reverse(length.to_bits());
         self.waiting.insert(start, (span, urgency));
-        self.by_urgency.insert((urgency, start));
+        let requirement = self.requirement_of(&self.setup(&span).cluster);
+        self.by_urgency[requirement].insert((urgency, start));
     }
 
     pub(crate) fn remove_waiting(&mut self, start: u32) {
-        if let Some((_, urgency)) = self.waiting.remove(&start) {
-            self.by_urgency.remove(&(urgency, start));
+        if let Some((span, urgency)) = self.waiting.remove(&start) {
+            let requirement = self.requirement_of(&self.setup(&span).cluster);
+            self.by_urgency[requirement].remove(&(urgency, start));
         }
     }
 

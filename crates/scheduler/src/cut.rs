@@ -4,7 +4,7 @@ use crate::build::{Build, ClaimedJob, Progress, Span};
 use crate::event::Action;
 use crate::ids::Timestamp;
 use crate::lane::LaneState;
-use crate::pool::Supply;
+use crate::pool::{Queue, Supply};
 use crate::scheduler::Scheduler;
 use crate::share::Share;
 use crate::split::{PAYBACK, SLACK};
@@ -207,13 +207,18 @@ impl SurplusJob<'_> {
 impl Scheduler {
     /// Ends jobs of lanes that are over their share at the next unit boundary, for lanes that are
     /// under theirs. A job that was cut before still counts as yielding, so none is cut twice.
-    pub(crate) fn cuts_for_starved_lanes(
-        &self,
+    pub(crate) fn cuts_for_starved_lanes<'a>(
+        &'a self,
         shares: &[Share],
-        supply: &Supply,
+        supply: &Supply<'a>,
         now: Timestamp,
     ) -> Vec<Action> {
-        let wanting = |index: usize| self.lanes[index].jobs.waiting > 0 && !supply.has(index);
+        let unserved = |index: usize| {
+            let waiting = self.lanes[index].queues().filter(|(_, w)| w.waiting > 0);
+            waiting.map(|(queue, _)| queue).filter(|q| !supply.has(*q))
+        };
+        let wanting = |index: usize| unserved(index).next().is_some();
+        let queues = |lanes: &[usize]| Vec::from_iter(lanes.iter().flat_map(|&l| unserved(l)));
         let lanes = 0..self.lanes.len();
         let short = |index: usize| (self.lanes[index].held() as f64) < shares[index].entitled();
         if !lanes.clone().any(|index| short(index) && wanting(index)) {
@@ -235,10 +240,16 @@ impl Scheduler {
             .filter(|&index| self.goes_first(index, self.lanes[index].held(), shares))
             .collect();
         if !first.is_empty() {
-            return next_boundaries(self.surplus_jobs(&surplus, &first, now), first.len());
+            // The lane that is over its share may have only long tests. Any lane that keeps a
+            // worker can lend one, and is first in line to have it back.
+            let can_lend = |lane: usize| surplus[lane] > 0 || self.lanes[lane].held() > 1;
+            return next_boundaries(
+                self.surplus_jobs(can_lend, &queues(&first), now),
+                first.len(),
+            );
         }
 
-        let surplus_jobs = self.surplus_jobs(&surplus, &starved, now);
+        let surplus_jobs = self.surplus_jobs(|lane| surplus[lane] > 0, &queues(&starved), now);
         let mut soonest: Vec<_> = surplus_jobs
             .iter()
             .map(|job| (job.yields_in(now), job))
@@ -290,30 +301,26 @@ impl Scheduler {
         targets
     }
 
-    /// The running jobs of lanes with a surplus whose workers would serve a starved lane.
+    /// The running jobs of lanes with a surplus whose workers would serve a starved queue.
     fn surplus_jobs(
         &self,
-        surplus: &[usize],
-        starved: &[usize],
+        has_surplus: impl Fn(usize) -> bool,
+        starved: &[Queue<'_>],
         now: Timestamp,
     ) -> Vec<SurplusJob<'_>> {
-        let names = || {
-            starved
-                .iter()
-                .map(|&index| &self.lanes[index].settings.name)
-        };
-        let any_worker = self.pool.serving_any(names()).live == self.pool.workers.len();
+        let queues = || starved.iter().copied();
+        let any_worker = self.pool.serving_any(queues()).live == self.pool.workers.len();
         let mut surplus_jobs = Vec::new();
         for (lane, state) in self
             .lanes
             .iter()
             .enumerate()
-            .filter(|&(lane, _)| surplus[lane] > 0)
+            .filter(|&(lane, _)| has_surplus(lane))
         {
             for build in state.planned.values() {
                 for (&start, claimed) in &build.running {
                     if any_worker
-                        || names().any(|name| self.pool.would_serve(&claimed.worker, name))
+                        || queues().any(|queue| self.pool.would_serve(&claimed.worker, queue))
                     {
                         let progress = build.progress(claimed, now);
                         surplus_jobs.push(SurplusJob {

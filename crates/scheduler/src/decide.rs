@@ -7,9 +7,10 @@ use crate::build::{Build, Span};
 use crate::cut::{Cut, Helper};
 use crate::event::Action;
 use crate::ids::{ClusterKey, Timestamp};
-use crate::pool::Supply;
+use crate::pool::{Queue, Supply};
 use crate::scheduler::Scheduler;
 use crate::share::Share;
+use crate::turns::{Jobs, OwnerTurn, Turns};
 
 /// How far down a build's waiting jobs to look for one that fits a warm worker.
 const WARM_SEARCH: usize = 256;
@@ -35,12 +36,10 @@ impl Scheduler {
 #[derive(Default)]
 struct LaneRound<'a> {
     held: usize,
-    /// How many of its waiting jobs this decision releases.
-    released: usize,
     /// It can use no further worker.
     done: bool,
-    /// Its builds with jobs to hand out, last first, and those jobs; found at its first turn.
-    offers: Option<Vec<Offer<'a>>>,
+    /// Found at its first turn.
+    turns: Option<Turns<'a>>,
     /// Cuts that it could use a worker for, best last.
     stuck: Vec<Cut<'a>>,
     stragglers: Option<Vec<Cut<'a>>>,
@@ -48,18 +47,11 @@ struct LaneRound<'a> {
     cut: BTreeSet<(&'a str, u32)>,
 }
 
-/// A build's waiting jobs, taken from it only as far as they are needed.
-struct Offer<'a> {
-    build: &'a Build,
-    rest: Box<dyn Iterator<Item = (u32, Span)> + 'a>,
-    front: Vec<(u32, Span)>,
-}
-
 struct Round<'a> {
     scheduler: &'a Scheduler,
     now: Timestamp,
     shares: Vec<Share>,
-    supply: Supply,
+    supply: Supply<'a>,
     lane_rounds: Vec<LaneRound<'a>>,
     hosts: u64,
     /// A job is waiting for hosts; smaller ones must not keep taking those that come free.
@@ -80,7 +72,7 @@ impl<'a> Round<'a> {
             scheduler,
             now,
             shares: scheduler.shares(),
-            supply: scheduler.pool.supply(scheduler.lane_names()),
+            supply: scheduler.pool.supply(),
             lane_rounds: lane_rounds.collect(),
             hosts: scheduler.hosts,
             hosts_wanted: false,
@@ -102,27 +94,34 @@ impl<'a> Round<'a> {
                     && self
                         .scheduler
                         .hosts_fit(self.hosts, build.setup(span).hosts);
-                if allowed && self.supply.has(index) {
-                    self.promise(index, Some((build, span)));
+                if allowed && self.supply.has(self.queue_of(index, build, span)) {
+                    self.promise(index, build, span);
                 } else {
                     self.actions.push(Action::Withdraw(build.job(start)));
                 }
             }
         }
-        if let Some(build) = lane.admitted() {
+        if let Some(build) = lane.admitted(&self.scheduler.pool) {
             self.actions.push(Action::Split(build.id.clone()));
         }
     }
 
-    /// Sets a free worker aside for the lane, and for this job if it exists yet.
-    fn promise(&mut self, lane: usize, job: Option<(&'a Build, &Span)>) {
-        self.supply.take(lane);
+    fn queue_of(&self, lane: usize, build: &'a Build, span: &Span) -> Queue<'a> {
+        self.scheduler.lanes[lane].queue_for(build.required_by(span))
+    }
+
+    /// Sets a free worker aside for one of the lane's queues.
+    fn reserve(&mut self, lane: usize, queue: Queue<'a>) {
+        self.supply.take(queue);
         self.lane_rounds[lane].held += 1;
-        if let Some((build, span)) = job {
-            let setup = build.setup(span);
-            self.hosts += u64::from(setup.hosts);
-            *self.promised.entry(&setup.cluster).or_default() += 1;
-        }
+    }
+
+    /// Sets a free worker and hosts aside for a job.
+    fn promise(&mut self, lane: usize, build: &'a Build, span: &Span) {
+        self.reserve(lane, self.queue_of(lane, build, span));
+        let setup = build.setup(span);
+        self.hosts += u64::from(setup.hosts);
+        *self.promised.entry(&setup.cluster).or_default() += 1;
     }
 
     fn take_turns(&mut self) {
@@ -130,7 +129,7 @@ impl<'a> Round<'a> {
             && let Some(lane) = self.next_lane()
         {
             let open = self.lane_rounds[lane].held < self.scheduler.lanes[lane].cap();
-            self.lane_rounds[lane].done = !(open && self.supply.has(lane) && self.use_turn(lane));
+            self.lane_rounds[lane].done = !(open && self.use_turn(lane));
         }
     }
 
@@ -155,70 +154,56 @@ impl<'a> Round<'a> {
     /// Finds the lane something to do with one worker.
     fn use_turn(&mut self, index: usize) -> bool {
         let lane = &self.scheduler.lanes[index];
-        if self.lane_rounds[index].offers.is_none() {
-            let builds = lane
-                .planned
-                .values()
-                .rev()
-                .filter(|build| build.waiting_count() > 0);
-            let offers = builds.map(|build| Offer {
-                build,
-                rest: Box::new(build.waiting()),
-                front: Vec::new(),
-            });
-            self.lane_rounds[index].offers = Some(offers.collect());
+        let mut turns = self.lane_rounds[index].turns.take().unwrap_or_else(|| {
             if !self.scheduler.never_cut {
                 self.lane_rounds[index].stuck = lane.stuck_tails(self.now);
             }
+            Turns::of(lane, &self.scheduler.pool)
+        });
+        let mut is_used = false;
+        while !is_used && let Some(cut) = self.lane_rounds[index].stuck.pop() {
+            is_used = self.cut(index, &cut);
         }
-        while let Some(cut) = self.lane_rounds[index].stuck.pop() {
-            if self.cut(index, &cut) {
-                return true;
+        while !is_used && let Some(turn) = turns.next() {
+            is_used = self.accept_offer(index, turn);
+            match is_used {
+                true => turn.given += 1,
+                false => drop(turn.offers.pop_front()),
             }
         }
-        if self.release(index) {
-            return true;
-        }
-        if self.lane_rounds[index].released < lane.jobs.waiting {
-            return false;
-        }
-        if lane.admissible().next().is_some() {
-            // The next build's jobs will be there at the next decision; others must leave them
-            // room.
-            self.promise(index, None);
-            return true;
-        }
-        !self.scheduler.never_cut && self.help_straggler(index)
+        let may_cut = !self.scheduler.never_cut && !turns.any_lacks_hosts();
+        self.lane_rounds[index].turns = Some(turns);
+        is_used || (may_cut && self.help_straggler(index))
     }
 
-    fn release(&mut self, index: usize) -> bool {
-        let mut offers = self.lane_rounds[index].offers.take().unwrap_or_default();
-        let mut chosen = None;
-        while chosen.is_none()
-            && let Some(offer) = offers.last_mut()
-        {
-            chosen = self.choose(offer).map(|job| (offer.build, job));
-            if chosen.is_none() {
-                offers.pop();
-            }
+    /// Gives a worker to the owner's first offer, if that can use one.
+    fn accept_offer(&mut self, index: usize, turn: &mut OwnerTurn<'a>) -> bool {
+        let (lane, offer) = (&self.scheduler.lanes[index], &mut turn.offers[0]);
+        let (build, queue) = (offer.build, lane.queue_for(offer.requires));
+        if !self.supply.has(queue) {
+            return false;
         }
-        self.lane_rounds[index].offers = Some(offers);
-        let Some((build, (start, span))) = chosen else {
+        let Some(jobs) = &mut offer.jobs else {
+            // Its jobs will be there at the next decision; others must leave them room.
+            if !turn.lacks_hosts {
+                self.reserve(index, queue);
+            }
+            return !turn.lacks_hosts;
+        };
+        let Some((start, span)) = self.choose(build, jobs) else {
+            turn.lacks_hosts |= !jobs.front.is_empty();
             return false;
         };
-        self.promise(index, Some((build, &span)));
-        self.lane_rounds[index].released += 1;
-        let lane = self.scheduler.lanes[index].settings.name.clone();
+        self.promise(index, build, &span);
         self.actions.push(Action::Release {
             job: build.job(start),
-            lane,
+            lane: lane.settings.name.clone(),
         });
         true
     }
 
-    /// The build's most urgent job that fits a warm worker, or else its most urgent one.
-    fn choose(&mut self, offer: &mut Offer<'a>) -> Option<(u32, Span)> {
-        let build = offer.build;
+    /// The most urgent job that fits a warm worker, or else the most urgent one.
+    fn choose(&mut self, build: &Build, offer: &mut Jobs<'a>) -> Option<(u32, Span)> {
         let look_at = if build.timeline.setups.len() > 1 {
             WARM_SEARCH
         } else {
@@ -282,11 +267,12 @@ impl<'a> Round<'a> {
 
     fn cut(&mut self, lane: usize, cut: &Cut<'a>) -> bool {
         let possible = self.has_hosts(cut.build.setup(&cut.span).hosts)
+            && self.supply.has(self.queue_of(lane, cut.build, &cut.span))
             && self.lane_rounds[lane]
                 .cut
                 .insert((cut.build.id.as_str(), cut.start));
         if possible {
-            self.promise(lane, Some((cut.build, &cut.span)));
+            self.promise(lane, cut.build, &cut.span);
             self.actions.push(cut.action());
         }
         possible

@@ -1,11 +1,13 @@
 //! What the scheduler is told, and what it proposes.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{BuildId, ClusterKey, JobId, LaneName, Timestamp, WorkerId};
-use crate::settings::{Lane, Sizing};
+use crate::labels::Labels;
+use crate::settings::{Lane, Preference, Sizing};
 
 /// A fact from the store. Repeating an event does no harm.
 ///
@@ -64,6 +66,37 @@ pub enum Event {
         state: WorkerState,
     },
     WorkerGone(WorkerId),
+}
+
+/// A fact for which [`Event`] has no room. One about a build or a worker comes after its first
+/// event.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Note {
+    Labels {
+        worker: WorkerId,
+        labels: Labels,
+    },
+    /// What the units of each of the build's clusters require. It comes before `Planned`.
+    Requires {
+        build: BuildId,
+        clusters: BTreeMap<ClusterKey, Labels>,
+    },
+    /// The owners of a lane's builds take turns. Builds without one count as one owner.
+    Owner {
+        build: BuildId,
+        owner: Option<String>,
+    },
+    /// The build goes before all of its lane that were not promoted later.
+    Promoted {
+        build: BuildId,
+        at: Timestamp,
+    },
+    /// The labels of the workers by which the pool grows, and how soon it does.
+    Growth {
+        labels: Labels,
+        preference: Preference,
+    },
 }
 
 /// One place in a build's plan.

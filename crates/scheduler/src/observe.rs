@@ -1,12 +1,13 @@
 //! How events change the scheduler's state.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use crate::build::{Build, ClaimedJob, Outline, Span};
-use crate::event::{Event, JobState};
+use crate::event::{Event, JobState, Note};
 use crate::ids::{BuildId, JobId, LaneName, Timestamp};
-use crate::lane::{LaneState, Place};
-use crate::pool::Worker;
+use crate::lane::{LaneState, Place, Rank};
+use crate::pool::{Kind, Worker};
 use crate::scheduler::Scheduler;
 use crate::settings::{Lane, Sizing};
 use crate::timeline::Timeline;
@@ -44,10 +45,11 @@ impl Scheduler {
                 groups,
             } => {
                 if let Some((lane, place)) = self.find(&build)
-                    && let Some(mut build) = lane.queued.remove(&place)
+                    && lane.queued.contains_key(&place)
                 {
-                    build.timeline = Timeline::new(&positions, groups);
-                    lane.planned.insert(place, build);
+                    lane.change(&place, |build, _, is_planned| {
+                        (build.timeline, *is_planned) = (Timeline::new(&positions, groups), true);
+                    });
                 }
             }
             Event::Job {
@@ -88,23 +90,57 @@ impl Scheduler {
                 warm,
                 state,
             } => {
-                self.pool.set(
-                    id,
-                    Some(Worker {
-                        only,
-                        permanent,
-                        warm,
-                        state,
-                    }),
-                );
+                let known = self.pool.workers.get(&id);
+                let labels = known.map(|w| w.kind.labels.clone()).unwrap_or_default();
+                let worker = Worker {
+                    kind: Kind { only, labels },
+                    permanent,
+                    warm,
+                    state,
+                };
+                self.pool.set(id, Some(worker));
             }
             Event::WorkerGone(id) => self.pool.set(id, None),
         }
     }
 
+    /// Like [`Scheduler::observe`].
+    pub fn note(&mut self, note: Note, now: Timestamp) {
+        self.keep_accounts(now);
+        match note {
+            Note::Labels { worker: id, labels } => {
+                if let Some(mut worker) = self.pool.workers.get(&id).cloned() {
+                    worker.kind.labels = labels;
+                    self.pool.set(id, Some(worker));
+                }
+            }
+            Note::Requires { build, clusters } => {
+                if let Some((lane, place)) = self.find(&build)
+                    && lane.queued.contains_key(&place)
+                {
+                    lane.change(&place, |build, _, _| build.set_requires(clusters));
+                }
+            }
+            Note::Owner { build, owner } => {
+                if let Some((lane, place)) = self.find(&build) {
+                    lane.change(&place, |build, _, _| build.owner = owner);
+                }
+            }
+            Note::Promoted { build, at } => {
+                if let Some((lane, rank)) = self.builds.get_mut(&build) {
+                    let before = std::mem::replace(rank, Rank::Promoted(Reverse(at)));
+                    self.lanes[*lane].change(&(before, build), |_, place, _| place.0 = *rank);
+                }
+            }
+            Note::Growth { labels, preference } => {
+                (self.new_labels, self.preference) = (labels, preference);
+            }
+        }
+    }
+
     fn find(&mut self, build: &BuildId) -> Option<(&mut LaneState, Place)> {
-        let &(lane, order) = self.builds.get(build)?;
-        Some((&mut self.lanes[lane], (order, build.clone())))
+        let &(lane, rank) = self.builds.get(build)?;
+        Some((&mut self.lanes[lane], (rank, build.clone())))
     }
 
     fn build_mut(&mut self, build: &BuildId) -> Option<&mut Build> {
@@ -144,20 +180,17 @@ impl Scheduler {
             return;
         }
         let index = self.lane_index(lane);
-        self.builds.insert(id.clone(), (index, order));
+        let rank = Rank::Arrived(order);
+        self.builds.insert(id.clone(), (index, rank));
         let lane = &mut self.lanes[index];
-        lane.fresh |= lane.is_empty();
-        lane.queued
-            .insert((order, id.clone()), Build::new(id, outline));
+        // Builds that no worker can take do not keep a lane from counting as empty.
+        lane.fresh |= lane.is_empty() || (lane.demand(&self.pool) == 0 && self.pool.all().live > 0);
+        lane.insert((rank, id.clone()), Build::new(id, outline), false);
     }
 
     fn cancel(&mut self, id: &BuildId) {
-        if let Some((lane, place)) = self.find(id)
-            && let Some(build) = lane.build_mut(&place)
-        {
-            let waiting = build.waiting_count();
-            build.cancelled = true;
-            lane.jobs.waiting -= waiting;
+        if let Some((lane, place)) = self.find(id) {
+            lane.change(&place, |build, _, _| build.cancelled = true);
         }
     }
 
@@ -171,22 +204,33 @@ impl Scheduler {
             self.set_job(&job, None);
         }
         if let Some((lane, place)) = self.find(id) {
-            lane.planned.remove(&place);
-            lane.queued.remove(&place);
+            lane.remove(&place);
         }
         self.builds.remove(id);
     }
 
     /// Removes the job's old state from every count, and adds its new state.
     fn set_job(&mut self, id: &JobId, job: Option<(u32, u32, JobState)>) {
-        let Some(&(index, order)) = self.builds.get(&id.build) else {
+        let Some(&(index, rank)) = self.builds.get(&id.build) else {
             return;
         };
         let lane = &mut self.lanes[index];
-        let Some(build) = lane.planned.get_mut(&(order, id.build.clone())) else {
+        let Some(build) = lane.planned.get_mut(&(rank, id.build.clone())) else {
             return;
         };
-        lane.jobs.waiting -= build.waiting_count();
+        let Some(group) = build.timeline.group_at(id.start) else {
+            return;
+        };
+        let requirement = build.requirement_of(&build.timeline.setups[group].cluster);
+        let wanted = lane.wanted.get_mut(&build.requires[requirement]);
+        let (Some(wanted), Some(owner)) = (wanted, lane.owners.get_mut(&build.owner)) else {
+            return;
+        };
+        let counts = |build: &Build| {
+            let held = build.released.len() + build.running.len();
+            (build.waiting_count(), held)
+        };
+        let (waited, had) = counts(build);
         build.remove_waiting(id.start);
         lane.jobs.released -= usize::from(build.released.remove(&id.start).is_some());
         let before = build.running.remove(&id.start);
@@ -197,17 +241,10 @@ impl Scheduler {
         }
 
         let mut left = before.as_ref().map(|claimed| &claimed.worker);
-        let job = job.and_then(|(next, end, state)| {
+        let job = job.map(|(next, end, state)| {
             let end = end.min(build.timeline.len());
-            let group = build.timeline.group_at(id.start)?;
-            Some((
-                Span {
-                    next: next.min(end),
-                    end,
-                    group,
-                },
-                state,
-            ))
+            let next = next.min(end);
+            (Span { next, end, group }, state)
         });
         match job {
             None => {}
@@ -243,6 +280,7 @@ impl Scheduler {
                     self.pool.add_claims(&claimed.worker, 1);
                     self.turns += 1;
                     (lane.last_turn, lane.fresh) = ((self.clock, self.turns), false);
+                    owner.last_turn = 2 * self.turns + 1;
                 }
                 if !std::mem::replace(&mut build.started, true) {
                     let waits = &mut lane.recent.waits;
@@ -255,7 +293,11 @@ impl Scheduler {
                 build.running.insert(id.start, claimed);
             }
         }
-        lane.jobs.waiting += build.waiting_count();
+        let (waits, has) = counts(build);
+        lane.jobs.waiting = lane.jobs.waiting + waits - waited;
+        wanted.waiting = wanted.waiting + waits - waited;
+        wanted.held = wanted.held + has - had;
+        owner.held = owner.held + has - had;
         if let Some(worker) = left {
             self.pool.add_claims(worker, -1);
         }

@@ -1,20 +1,39 @@
-//! The workers, and which of them are free for which lane.
+//! The workers, and which of them are free for which jobs.
 
 use std::collections::{BTreeMap, HashMap};
 
 use crate::event::WorkerState;
 use crate::ids::{ClusterKey, LaneName, WorkerId};
+use crate::labels::Labels;
 
-/// The lanes that a worker serves; `None` is all.
-type Only = Option<Vec<LaneName>>;
+/// The jobs of one lane that require the same labels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Queue<'a> {
+    pub lane: &'a LaneName,
+    pub requires: &'a Labels,
+}
 
-fn serves(only: &Only, lane: &LaneName) -> bool {
-    only.as_ref().is_none_or(|lanes| lanes.contains(lane))
+/// What decides the jobs that a worker can take.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Kind {
+    /// The lanes that it serves; `None` is all.
+    pub only: Option<Vec<LaneName>>,
+    pub labels: Labels,
+}
+
+impl Kind {
+    pub(crate) fn serves(&self, lane: &LaneName) -> bool {
+        self.only.as_ref().is_none_or(|lanes| lanes.contains(lane))
+    }
+
+    pub(crate) fn takes(&self, queue: Queue<'_>) -> bool {
+        self.serves(queue.lane) && self.labels.covers(queue.requires)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Worker {
-    pub only: Only,
+    pub kind: Kind,
     pub permanent: bool,
     pub warm: Option<ClusterKey>,
     pub state: WorkerState,
@@ -33,7 +52,7 @@ pub(crate) struct Pool {
     pub workers: HashMap<WorkerId, Worker>,
     /// A worker that a job names is busy, even if its own record has yet to say so.
     claims: HashMap<WorkerId, usize>,
-    kinds: BTreeMap<Only, Count>,
+    kinds: BTreeMap<Kind, Count>,
     warm_idle: BTreeMap<ClusterKey, usize>,
 }
 
@@ -67,11 +86,11 @@ impl Pool {
             return;
         };
         let idle = worker.state == WorkerState::Idle && !self.claims.contains_key(id);
-        let kind = self.kinds.entry(worker.only.clone()).or_default();
+        let kind = self.kinds.entry(worker.kind.clone()).or_default();
         kind.live = kind.live.saturating_add_signed(change);
         kind.idle = kind.idle.saturating_add_signed(change * isize::from(idle));
         if kind.live == 0 {
-            self.kinds.remove(&worker.only);
+            self.kinds.remove(&worker.kind);
         }
         if idle && let Some(cluster) = &worker.warm {
             let warm = self
@@ -85,34 +104,41 @@ impl Pool {
         }
     }
 
-    fn sum(&self, wanted: impl Fn(&Only) -> bool) -> Count {
-        let kinds = self.kinds.iter().filter(|(only, _)| wanted(only));
+    pub(crate) fn sum(&self, wanted: impl Fn(&Kind) -> bool) -> Count {
+        let kinds = self.kinds.iter().filter(|(kind, _)| wanted(kind));
         kinds.fold(Count::default(), |sum, (_, kind)| Count {
             live: sum.live + kind.live,
             idle: sum.idle + kind.idle,
         })
     }
 
+    /// Those of the workers that are not draining.
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds.keys()
+    }
+
     pub(crate) fn all(&self) -> Count {
         self.sum(|_| true)
     }
 
-    pub(crate) fn serving(&self, lane: &LaneName) -> Count {
-        self.sum(|only| serves(only, lane))
+    pub(crate) fn serving(&self, queue: Queue<'_>) -> Count {
+        self.sum(|kind| kind.takes(queue))
     }
 
-    pub(crate) fn serving_any<'a>(
-        &self,
-        lanes: impl Iterator<Item = &'a LaneName> + Clone,
-    ) -> Count {
-        self.sum(|only| lanes.clone().any(|lane| serves(only, lane)))
+    pub(crate) fn serving_any<'a>(&self, queues: impl Iterator<Item = Queue<'a>> + Clone) -> Count {
+        self.sum(|kind| queues.clone().any(|queue| kind.takes(queue)))
     }
 
-    /// Whether this worker would take a job of this lane once it is free.
-    pub(crate) fn would_serve(&self, id: &WorkerId, lane: &LaneName) -> bool {
-        self.workers.get(id).is_some_and(|worker| {
-            worker.state != WorkerState::Draining && serves(&worker.only, lane)
-        })
+    /// Whether every worker that could take a job of `queue` also has the labels `other`.
+    pub(crate) fn all_takers_have(&self, queue: Queue<'_>, other: &Labels) -> bool {
+        let mut takers = self.kinds().filter(|kind| kind.takes(queue));
+        takers.all(|kind| kind.labels.covers(other))
+    }
+
+    /// Whether this worker would take a job of this queue once it is free.
+    pub(crate) fn would_serve(&self, id: &WorkerId, queue: Queue<'_>) -> bool {
+        let worker = self.workers.get(id);
+        worker.is_some_and(|w| w.state != WorkerState::Draining && w.kind.takes(queue))
     }
 
     pub(crate) fn is_warm(&self, id: &WorkerId, cluster: &ClusterKey) -> bool {
@@ -125,72 +151,65 @@ impl Pool {
         self.warm_idle.get(cluster).copied().unwrap_or(0)
     }
 
-    /// The idle workers, with none promised yet. Lanes are numbered as `lanes` yields them.
-    pub(crate) fn supply<'a>(&self, lanes: impl Iterator<Item = &'a LaneName> + Clone) -> Supply {
-        let idle = self.kinds.iter().filter(|(_, kind)| kind.idle > 0);
-        let kinds = idle.map(|(only, kind)| Kind {
-            free: kind.idle,
-            promised: lanes
-                .clone()
-                .map(|lane| serves(only, lane).then_some(0))
-                .collect(),
+    /// The idle workers, with none promised yet.
+    pub(crate) fn supply(&self) -> Supply<'_> {
+        let idle = self.kinds.iter().filter(|(_, count)| count.idle > 0);
+        let idle = idle.map(|(kind, count)| Idle {
+            kind,
+            free: count.idle,
+            promised: BTreeMap::new(),
         });
-        Supply {
-            kinds: kinds.collect(),
-        }
+        Supply(idle.collect())
     }
 }
 
-/// Idle workers that serve the same lanes.
+/// Idle workers of one kind.
 #[derive(Clone, Debug)]
-struct Kind {
+struct Idle<'a> {
+    kind: &'a Kind,
     free: usize,
-    /// How many are promised to each lane that they serve.
-    promised: Vec<Option<usize>>,
+    promised: BTreeMap<Queue<'a>, usize>,
 }
 
-/// A matching of released jobs to idle workers. Counting alone would go wrong with `--only`: a
-/// general worker is free for one lane only if someone else can take the job promised to it.
+/// A matching of released jobs to idle workers. Counting alone would go wrong with `--only` and
+/// labels: a worker is free for one queue only if another can take the job promised to it.
 #[derive(Clone, Debug)]
-pub(crate) struct Supply {
-    kinds: Vec<Kind>,
-}
+pub(crate) struct Supply<'a>(Vec<Idle<'a>>);
 
-impl Supply {
+impl<'a> Supply<'a> {
     pub(crate) fn free(&self) -> usize {
-        self.kinds.iter().map(|kind| kind.free).sum()
+        self.0.iter().map(|idle| idle.free).sum()
     }
 
-    pub(crate) fn has(&self, lane: usize) -> bool {
-        self.direct(lane).is_some() || (self.free() > 0 && self.clone().take(lane))
+    pub(crate) fn has(&self, queue: Queue<'a>) -> bool {
+        self.direct(queue).is_some() || (self.free() > 0 && self.clone().take(queue))
     }
 
-    /// Promises a worker to the lane, if one can be found.
-    pub(crate) fn take(&mut self, lane: usize) -> bool {
-        self.find(lane, &mut Vec::new())
+    /// Promises a worker to the queue, if one can be found.
+    pub(crate) fn take(&mut self, queue: Queue<'a>) -> bool {
+        self.find(queue, &mut Vec::new())
     }
 
-    fn direct(&self, lane: usize) -> Option<usize> {
-        self.kinds
-            .iter()
-            .position(|kind| kind.free > 0 && kind.promised[lane].is_some())
+    fn direct(&self, queue: Queue<'_>) -> Option<usize> {
+        let fits = |idle: &Idle<'_>| idle.free > 0 && idle.kind.takes(queue);
+        self.0.iter().position(fits)
     }
 
-    fn find(&mut self, lane: usize, tried: &mut Vec<usize>) -> bool {
-        if let Some(kind) = self.direct(lane) {
-            self.promise(kind, lane, 1);
+    fn find(&mut self, queue: Queue<'a>, tried: &mut Vec<Queue<'a>>) -> bool {
+        if let Some(kind) = self.direct(queue) {
+            self.promise(kind, queue, 1);
             return true;
         }
-        tried.push(lane);
-        for kind in 0..self.kinds.len() {
-            if self.kinds[kind].promised[lane].is_none() {
+        tried.push(queue);
+        for kind in 0..self.0.len() {
+            if !self.0[kind].kind.takes(queue) {
                 continue;
             }
-            for other in 0..self.kinds[kind].promised.len() {
-                let holds = self.kinds[kind].promised[other] > Some(0);
+            for other in Vec::from_iter(self.0[kind].promised.keys().copied()) {
+                let holds = self.0[kind].promised[&other] > 0;
                 if holds && !tried.contains(&other) && self.find(other, tried) {
                     self.promise(kind, other, -1);
-                    self.promise(kind, lane, 1);
+                    self.promise(kind, queue, 1);
                     return true;
                 }
             }
@@ -198,9 +217,10 @@ impl Supply {
         false
     }
 
-    fn promise(&mut self, kind: usize, lane: usize, change: isize) {
-        let kind = &mut self.kinds[kind];
-        kind.free = kind.free.saturating_add_signed(-change);
-        kind.promised[lane] = kind.promised[lane].map(|count| count.saturating_add_signed(change));
+    fn promise(&mut self, kind: usize, queue: Queue<'a>, change: isize) {
+        let idle = &mut self.0[kind];
+        idle.free = idle.free.saturating_add_signed(-change);
+        let promised = idle.promised.entry(queue).or_default();
+        *promised = promised.saturating_add_signed(change);
     }
 }

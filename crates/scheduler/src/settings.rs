@@ -138,6 +138,16 @@ impl Lane {
     }
 }
 
+/// What a pool that grows keeps low, unless `drain_within` is set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Preference {
+    #[default]
+    Wait,
+    Cost,
+}
+
 /// The limits of the pool, and how eagerly it grows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -145,8 +155,8 @@ pub struct Sizing {
     pub min_workers: u32,
     /// The most workers that the pool may grow to. With 0 it is a fixed pool.
     pub max_workers: u32,
-    /// The pool grows until it can finish the admissible work in this time. By default that is
-    /// 30 times as long as a worker takes to start.
+    /// The pool grows until it can finish the admissible work in this time. By default that
+    /// follows from the [`Preference`], and from how long a worker takes to start.
     #[serde(with = "duration::option", skip_serializing_if = "Option::is_none")]
     pub drain_within: Option<Duration>,
     /// How long a worker is taken to need to start, until that has been measured.

@@ -63,7 +63,7 @@ impl Scheduler {
     /// Divides the pool by weight; what a lane cannot use goes to the others.
     pub(crate) fn shares(&self) -> Vec<Share> {
         let demand = self.lanes.iter().map(|lane| Share {
-            demand: lane.demand(self.pool.serving(&lane.settings.name).live),
+            demand: lane.demand(&self.pool),
             fair: 0.0,
         });
         let mut shares: Vec<Share> = demand.collect();
@@ -74,8 +74,8 @@ impl Scheduler {
             .collect();
         asking.sort_by(|&a, &b| need(a).total_cmp(&need(b)));
 
-        let names = asking.iter().map(|&lane| &self.lanes[lane].settings.name);
-        let mut workers = self.pool.serving_any(names).live as f64;
+        let queues = asking.iter().flat_map(|&lane| self.lanes[lane].queues());
+        let mut workers = self.pool.serving_any(queues.map(|(queue, _)| queue)).live as f64;
         let mut weights: f64 = asking.iter().map(|&lane| weight(lane)).sum();
         let mut level = 0.0;
         for &lane in &asking {

@@ -3,21 +3,30 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::build::Build;
+use crate::build::{Build, Span};
 use crate::cut::Helper;
 use crate::history::Durations;
 use crate::ids::Timestamp;
+use crate::labels::Labels;
 use crate::lane::LaneState;
 use crate::scheduler::Scheduler;
-
-/// Unless ops say otherwise, a new worker should find work for this many times its boot time.
-const BOOTS_OF_WORK: f64 = 30.0;
+use crate::settings::Preference;
 
 const BOOTS_OF_PATIENCE: u32 = 4;
 const LEAST_PATIENCE: Duration = Duration::from_secs(60);
 
 const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
+
+impl Preference {
+    /// A new worker should find work for this many times its boot time.
+    fn boots_of_work(self) -> f64 {
+        match self {
+            Self::Wait => 10.0,
+            Self::Cost => 30.0,
+        }
+    }
+}
 
 /// Sizes the pool from the scheduler's backlog, and keeps track of the workers on their way.
 #[derive(Clone, Debug, Default)]
@@ -56,7 +65,7 @@ impl Sizer {
         let boot = boot.as_secs_f64().max(0.001);
         let window = match sizing.drain_within {
             Some(target) => (target.as_secs_f64() - boot).max(boot),
-            None => boot * BOOTS_OF_WORK,
+            None => boot * scheduler.preference.boots_of_work(),
         };
         let short = Outlook {
             scheduler,
@@ -114,48 +123,59 @@ impl Outlook<'_> {
     /// How many more workers the backlog calls for and has jobs for.
     fn shortage(&self) -> usize {
         let (scheduler, pool) = (self.scheduler, &self.scheduler.pool);
-        let active = scheduler
-            .lanes
-            .iter()
-            .filter(|lane| !lane.is_empty() && lane.cap() > 0);
+        let active = scheduler.lanes.iter().filter(|lane| lane.cap() > 0);
         let mut hosts = scheduler.hosts_promised();
-        let (mut needed, mut worst_lane, mut jobs) = (0.0, 0, 0);
-        for lane in active.clone() {
-            let more = self.jobs(lane, &mut hosts);
-            let need = (self.work(lane) / self.window).min((lane.held() + more) as f64);
-            let serving = pool.serving(&lane.settings.name).live;
-            worst_lane = worst_lane.max((need.ceil() as usize).saturating_sub(serving));
-            needed += need;
-            jobs += more.saturating_sub(scheduler.room(lane).idle);
+        let (mut needed, mut worst_queue, mut jobs) = (0.0, 0, 0);
+        let mut served = Vec::new();
+        for lane in active {
+            let mut room = lane.cap().saturating_sub(lane.held());
+            for (queue, wanted) in lane.queues() {
+                if !scheduler.new_labels.covers(queue.requires) {
+                    continue;
+                }
+                let more = self.jobs(lane, queue.requires, room, &mut hosts);
+                let work = self.work(lane, queue.requires);
+                let need = (work / self.window).min((wanted.held + more) as f64);
+                let serving = pool.serving(queue).live;
+                worst_queue = worst_queue.max((need.ceil() as usize).saturating_sub(serving));
+                needed += need;
+                jobs += more.saturating_sub(scheduler.room(lane, queue.requires).idle);
+                room -= more;
+                served.push(queue);
+            }
         }
-        let useful = pool
-            .serving_any(active.map(|lane| &lane.settings.name))
-            .live;
+        let useful = pool.serving_any(served.iter().copied()).live;
         (needed.ceil() as usize)
             .saturating_sub(useful)
-            .max(worst_lane)
+            .max(worst_queue)
             .min(jobs)
     }
 
-    /// The lane's admissible seconds of work. A unit counts for no more than one worker.
-    fn work(&self, lane: &LaneState) -> f64 {
-        let queued = lane.admissible().map(|build| {
-            let units = f64::from(build.outline.units);
-            build
-                .outline
-                .work(self.boot)
-                .clamp(self.boot.min(units), units * self.window + self.boot)
-        });
+    /// The seconds of work that a queued build has for each of its requirements, taken to be equal.
+    fn queued_work(&self, build: &Build) -> f64 {
+        build.outline.work(self.boot) / build.requires.len() as f64
+    }
+
+    /// The admissible seconds of work in one queue. A unit counts for no more than one worker.
+    fn work(&self, lane: &LaneState, requires: &Labels) -> f64 {
+        let queued = lane
+            .admissible(requires, &self.scheduler.pool)
+            .map(|build| {
+                let units = f64::from(build.outline.units);
+                self.queued_work(build)
+                    .clamp(self.boot.min(units), units * self.window + self.boot)
+            });
         let planned = lane.planned.values().filter(|build| !build.cancelled);
         queued
-            .chain(planned.map(|build| self.work_left(build)))
+            .chain(planned.map(|build| self.work_left(build, requires)))
             .sum()
     }
 
-    fn work_left(&self, build: &Build) -> f64 {
-        let boundaries = build
-            .running
-            .values()
+    fn work_left(&self, build: &Build, requires: &Labels) -> f64 {
+        let counts = |span: &Span| build.required_by(span) == requires;
+        let running = build.running.values().filter(|job| counts(&job.span));
+        let boundaries = running
+            .clone()
             .map(|claimed| build.progress(claimed, self.now).boundary);
         // With nothing to go by, a unit is as long as a boot, or as the units that are running.
         let blind = build
@@ -169,34 +189,38 @@ impl Outlook<'_> {
                 .min(units * self.window)
         };
         let heads: f64 = boundaries.map(|boundary| boundary.min(self.window)).sum();
-        let tails: f64 = build
-            .running
-            .values()
-            .map(|claimed| work(claimed.span.tail()))
-            .sum();
+        let tails: f64 = running.map(|claimed| work(claimed.span.tail())).sum();
         let rest: f64 = build
             .unclaimed()
+            .filter(counts)
             .map(|span| build.setup(&span).cold + work(span.all()))
             .sum();
         heads + tails + rest
     }
 
-    /// How many more workers the lane could give a job, adding their clusters to `hosts`.
-    fn jobs(&self, lane: &LaneState, hosts: &mut u64) -> usize {
+    /// How many more workers one queue could give a job, up to `most`. It adds their clusters to
+    /// `hosts`.
+    fn jobs(&self, lane: &LaneState, requires: &Labels, most: usize, hosts: &mut u64) -> usize {
         let mut tails = lane.stragglers(self.now, |setup| Helper {
             delay: self.boot + setup.cold,
             contended: true,
         });
         tails.extend(lane.stuck_tails(self.now));
+        tails.retain(|cut| cut.build.required_by(&cut.span) == requires);
         tails.sort_by_key(|cut| (&cut.build.id, cut.start));
         tails.dedup_by_key(|cut| (&cut.build.id, cut.start));
         let planned = lane.planned.values();
-        let waiting =
-            planned.flat_map(|build| build.waiting().map(|(_, span)| build.setup(&span).hosts));
-        let queued = lane.admissible().flat_map(|build| {
-            let least = build.outline.work(self.boot) / lane.settings.max_job.as_secs_f64();
-            0..(least.ceil() as u32).max(1).min(build.outline.units)
+        let waiting = planned.flat_map(|build| {
+            let own = build.waits_for().filter(|(_, labels)| *labels == requires);
+            let jobs = own.flat_map(|(requirement, _)| build.waiting_for(requirement));
+            jobs.map(|(_, span)| build.setup(&span).hosts)
         });
+        let queued = lane
+            .admissible(requires, &self.scheduler.pool)
+            .flat_map(|build| {
+                let least = self.queued_work(build) / lane.settings.max_job.as_secs_f64();
+                0..(least.ceil() as u32).max(1).min(build.outline.units)
+            });
         // The hosts of a build are known once it is planned; until then it is like its lane's last.
         let last = lane.planned.values().next_back();
         let usual = last
@@ -211,6 +235,6 @@ impl Outlook<'_> {
                 *hosts += if fits { u64::from(needed) } else { 0 };
                 fits
             });
-        fitting.take(lane.cap().saturating_sub(lane.held())).count()
+        fitting.take(most).count()
     }
 }

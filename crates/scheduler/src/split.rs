@@ -75,7 +75,8 @@ pub(crate) struct Room {
     pub at_least: usize,
 }
 
-pub(crate) fn plan(groups: &[Group], room: Room) -> Plan {
+/// Groups share a room if `room_of` gives them the same place in `rooms`.
+pub(crate) fn plan(groups: &[Group], rooms: &[Room], room_of: impl Fn(&Group) -> usize) -> Plan {
     let estimates = || {
         groups
             .iter()
@@ -85,10 +86,12 @@ pub(crate) fn plan(groups: &[Group], room: Room) -> Plan {
     let known = mean_known(estimates());
     let guess = known.unwrap_or(BLIND_GUESS);
     let cost = |estimate: Option<Duration>| estimate.map_or(guess, seconds);
-    let total: f64 = estimates().map(cost).sum();
+    let work_of = |group: &Group| group.units.iter().map(|unit| cost(unit.1)).sum::<f64>();
+    let mut totals = vec![0.0; rooms.len()];
+    for group in groups {
+        totals[room_of(group)] += work_of(group);
+    }
     let longest = estimates().map(cost).fold(0.0, f64::max);
-    // A limit in minutes means nothing while every duration is a guess.
-    let max_job = known.map_or(f64::INFINITY, |_| seconds(room.max_job));
 
     let mut plan = Plan::default();
     for (index, group) in (0..).zip(groups) {
@@ -97,10 +100,16 @@ pub(crate) fn plan(groups: &[Group], room: Room) -> Plan {
             setup: group.setup,
             hosts: group.hosts,
         });
-        let work: f64 = group.units.iter().map(|unit| cost(unit.1)).sum();
         if group.units.is_empty() {
             continue;
         }
+        let (work, room, total) = (
+            work_of(group),
+            rooms[room_of(group)],
+            totals[room_of(group)],
+        );
+        // A limit in minutes means nothing while every duration is a guess.
+        let max_job = known.map_or(f64::INFINITY, |_| seconds(room.max_job));
         let pool = room.pool as f64 * work / total;
         let count = match known {
             Some(_) => job_count(group, work, work / total, longest, room),

@@ -8,11 +8,14 @@ mod workloads;
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use indexmap::IndexMap;
-use perflane_scheduler::sim::{BuildReport, Policy, Report, Scenario, ScenarioBuild, simulate};
-use perflane_scheduler::{Lane, Sizing};
+use perflane_scheduler::sim::{
+    BuildReport, Policy, Report, Scenario, ScenarioBuild, ScenarioDetail, simulate,
+    simulate_detailed,
+};
+use perflane_scheduler::{Lane, Preference, Sizing};
 use workloads::{DAY, Dice, Suite, day, one_build, total};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
@@ -22,9 +25,10 @@ const POOLS: [u32; 3] = [4, 16, 64];
 const SEEDS: u64 = 5;
 
 fn main() -> Outcome {
-    let sections: [Section; 5] = [
+    let sections: [Section; 6] = [
         ("makespan", makespan),
         ("shares", shares),
+        ("newcomer", newcomer),
         ("day", busy_day),
         ("cost", cost),
         ("speed", speed),
@@ -184,6 +188,52 @@ fn shares() -> Outcome {
     Ok(())
 }
 
+/// The seconds from the arrival of one short test in an empty lane to its start.
+fn newcomer_wait(at_s: f64, lanes: [(f64, f64); 3]) -> Outcome<f64> {
+    let mut scenario = Scenario {
+        setup_s: 10.0,
+        ..Scenario::new(12, vec![Lane::new("new")])
+    };
+    for (length, weight) in lanes {
+        let name = format!("{length}s");
+        let suite = Dice::new(0).suite(&name, (50_000.0 / length) as usize, length, 0.0);
+        let build = ScenarioBuild::new(name.as_str(), name.as_str(), 0.0, suite.clone());
+        scenario.builds.push(build);
+        scenario.history.extend(suite);
+        scenario.lanes.push(Lane {
+            weight,
+            ..Lane::new(name)
+        });
+    }
+    let test = [("short".to_owned(), 5.0)];
+    scenario
+        .builds
+        .push(ScenarioBuild::new("new", "new", at_s, test));
+    let runs = simulate(&scenario, Policy::Perflane)?.runs;
+    let run = runs.iter().find(|run| run.test == "short");
+    Ok(run.ok_or("the short test never ran")?.start_s - at_s)
+}
+
+fn newcomer() -> Outcome {
+    println!("a 5 s test in an empty lane, beside lanes of 30, 600 and 120 s tests on 12 workers");
+    let mut lanes = [(30.0, 1.0), (600.0, 1.0), (120.0, 2.0)];
+    println!(
+        "  arriving at 2,000 s, it starts after {:.0} s",
+        newcomer_wait(2000.0, lanes)?
+    );
+    let mut waits = Vec::new();
+    for step in 0..300 {
+        lanes.rotate_left(1);
+        waits.push(newcomer_wait(500.0 + 13.0 * f64::from(step), lanes)?);
+    }
+    let worst = waits.iter().copied().fold(0.0, f64::max);
+    println!(
+        "  at 300 other times: {:.0} s on average, {worst:.0} s at most",
+        mean(&waits)
+    );
+    Ok(())
+}
+
 fn percent(fraction: Option<f64>) -> String {
     fraction.map_or("-".into(), |fraction| format!("{:.1}%", fraction * 100.0))
 }
@@ -247,34 +297,32 @@ fn cost() -> Outcome {
             "a bursty day with work for {} workers, 90 s boots",
             size / 2
         );
-        let fixed = day(size, 0.5, 4);
-        let boot_time = Duration::from_secs(90);
-        let scaling = Some(Sizing {
-            max_workers,
-            boot_time,
-            ..Sizing::default()
-        });
-        let mut peak = 0;
-        for idle_timeout_s in [60.0, 300.0] {
-            let scaling = scaling.clone();
-            let scenario = Scenario {
+        // The default was chosen on the first of these days.
+        for seed in [4, 5, 6, 7] {
+            let fixed = day(size, 0.5, seed);
+            let scaled = Scenario {
                 workers: 0,
-                scaling,
-                idle_timeout_s,
+                scaling: Some(Sizing {
+                    max_workers,
+                    ..Sizing::default()
+                }),
                 ..fixed.clone()
             };
-            let report = simulate(&scenario, Policy::Perflane)?;
-            print_cost(&format!("scaled, idle_timeout {idle_timeout_s} s"), &report);
-            peak = report.peak_workers;
+            for preference in [Preference::Wait, Preference::Cost] {
+                let mut detail = ScenarioDetail::default();
+                detail.preference = preference;
+                let report = simulate_detailed(&scaled, &detail, Policy::Perflane)?;
+                print_cost(&format!("day {seed}, prefer {preference:?}"), &report);
+                let at_peak = Scenario {
+                    workers: report.peak_workers,
+                    ..fixed.clone()
+                };
+                print_cost(
+                    "  fixed at that peak",
+                    &simulate(&at_peak, Policy::Perflane)?,
+                );
+            }
         }
-        let report = simulate(
-            &Scenario {
-                workers: peak,
-                ..fixed
-            },
-            Policy::Perflane,
-        )?;
-        print_cost("fixed at the peak", &report);
     }
     Ok(())
 }

@@ -105,29 +105,36 @@ impl Policy {
             .collect())
     }
 
-    pub(super) fn split(self, scheduler: &Scheduler, build: &BuildId, group: Group) -> Plan {
-        match scheduler.lane_of(build) {
-            Some(lane) if self != Self::Perflane => longest_first(group, scheduler.room(lane)),
-            _ => scheduler.split(build, &[group]),
-        }
+    /// Whether the owners of a lane's builds take turns.
+    pub(super) fn knows_owners(self) -> bool {
+        matches!(self, Self::Perflane | Self::Static)
     }
-}
 
-/// The split of test splitters: a test without history counts as the mean, and there is one job
-/// for each idle worker. On a busy pool it weighs set-up time as perflane does.
-fn longest_first(mut group: Group, room: Room) -> Plan {
-    let mean = mean_known(group.units.iter().map(|unit| unit.1)).unwrap_or(BLIND_GUESS);
-    for unit in &mut group.units {
-        unit.1.get_or_insert(Duration::from_secs_f64(mean));
-    }
-    plan(
-        &[group],
-        Room {
+    /// The baselines split as test splitters do: a test without history counts as the mean, and
+    /// there is one job for each idle worker. On a busy pool they weigh set-up time as perflane does.
+    pub(super) fn split(self, scheduler: &Scheduler, id: &BuildId, mut groups: Vec<Group>) -> Plan {
+        let Some((lane, build)) = scheduler.locate(id).filter(|_| self != Self::Perflane) else {
+            return scheduler.split(id, &groups);
+        };
+        let estimates = groups.iter().flat_map(|group| &group.units).map(|u| u.1);
+        let mean = Duration::from_secs_f64(mean_known(estimates).unwrap_or(BLIND_GUESS));
+        for unit in groups.iter_mut().flat_map(|group| &mut group.units) {
+            unit.1.get_or_insert(mean);
+        }
+        let rooms = build
+            .requires
+            .iter()
+            .map(|labels| scheduler.room(lane, labels));
+        let rooms = rooms.map(|room| Room {
             at_least: room.idle,
             max_job: Duration::MAX,
             ..room
-        },
-    )
+        });
+        let rooms: Vec<_> = rooms.collect();
+        plan(&groups, &rooms, |group| {
+            build.requirement_of(&group.cluster)
+        })
+    }
 }
 
 /// Gives each lane that has builds one worker, and the others by weight.

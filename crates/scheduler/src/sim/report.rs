@@ -66,7 +66,7 @@ pub struct BuildReport {
 pub enum BuildStatus {
     Finished,
     Superseded,
-    /// Its lane is paused, or no worker that serves it is left.
+    /// Its lane is paused, or no worker is left that serves it and has the labels it requires.
     Unfinished,
 }
 

@@ -8,8 +8,9 @@ use super::TestRun;
 use super::meter::seconds;
 use super::scenario::worker_name;
 use super::world::{Happening, JobKey, World, duration};
-use crate::event::{Event, JobState, WorkerState};
-use crate::ids::{LaneName, Timestamp, WorkerId};
+use crate::event::{Event, JobState, Note, WorkerState};
+use crate::ids::{ClusterKey, LaneName, Timestamp, WorkerId};
+use crate::pool::{Kind, Queue};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
@@ -24,10 +25,10 @@ enum Step {
 #[derive(Debug)]
 pub(super) struct Worker {
     id: WorkerId,
-    only: Option<Vec<LaneName>>,
+    kind: Kind,
     permanent: bool,
-    /// The build that it last set up.
-    warm: Option<usize>,
+    /// The cluster that it last set up.
+    warm: Option<ClusterKey>,
     draining: bool,
     step: Step,
     since: Timestamp,
@@ -36,11 +37,11 @@ pub(super) struct Worker {
 }
 
 impl World<'_> {
-    pub(super) fn add_worker(&mut self, only: Option<Vec<LaneName>>, permanent: bool) {
-        let index = self.workers.len();
+    pub(super) fn add_worker(&mut self, kind: Kind, permanent: bool) {
+        let (index, labels) = (self.workers.len(), kind.labels.clone());
         self.workers.push(Worker {
             id: worker_name(index).into(),
-            only,
+            kind,
             permanent,
             warm: None,
             draining: false,
@@ -49,6 +50,8 @@ impl World<'_> {
             epoch: 0,
         });
         self.rest(index);
+        let worker = self.workers[index].id.clone();
+        self.note(Note::Labels { worker, labels });
     }
 
     /// Moves a worker on to a step, which ends after `lasts`.
@@ -78,11 +81,9 @@ impl World<'_> {
         let worker = &self.workers[index];
         self.observe(Event::Worker {
             id: worker.id.clone(),
-            only: worker.only.clone(),
+            only: worker.kind.only.clone(),
             permanent: worker.permanent,
-            warm: worker
-                .warm
-                .map(|build| self.scenario.builds[build].id.as_str().into()),
+            warm: worker.warm.clone(),
             state,
         });
     }
@@ -112,23 +113,20 @@ impl World<'_> {
         self.observe(Event::WorkerGone(self.workers[index].id.clone()));
     }
 
-    /// Hands each queued job to any one of the workers that listen to its lane, as RabbitMQ would.
+    /// Hands each queued job to any one of the workers that listen to its queue, as RabbitMQ would.
     pub(super) fn deliver(&mut self) {
         for (job, lane) in std::mem::take(&mut self.queues) {
-            match self.consumer(&lane) {
+            match self.consumer(job, &lane) {
                 Some(worker) => self.claim(worker, job),
                 None => self.queues.push((job, lane)),
             }
         }
     }
 
-    fn consumer(&mut self, lane: &LaneName) -> Option<usize> {
-        let listens = |slot: &usize| {
-            self.workers[self.idle[*slot]]
-                .only
-                .as_ref()
-                .is_none_or(|only| only.contains(lane))
-        };
+    fn consumer(&mut self, job: JobKey, lane: &LaneName) -> Option<usize> {
+        let requires = self.requires(job);
+        let queue = Queue { lane, requires };
+        let listens = |slot: &usize| self.workers[self.idle[*slot]].kind.takes(queue);
         let mut any = |count: usize| (count > 0).then(|| self.random.random_range(0..count));
         // Mostly every worker listens, and one draw is enough.
         let slot = any(self.idle.len()).filter(listens).or_else(|| {
@@ -145,7 +143,7 @@ impl World<'_> {
         let (next, left) = (job.next, job.end - job.next);
         self.add_backlog(key.0, -i64::from(left), 0);
         self.meter.jobs += 1;
-        if self.workers[index].warm == Some(key.0) {
+        if self.workers[index].warm == Some(self.cluster(key.0, self.requires(key))) {
             self.start_test(index, key, next);
         } else {
             self.workers[index].warm = None;
@@ -188,7 +186,7 @@ impl World<'_> {
                 }
             }
             Step::SetUp(key) => {
-                self.workers[index].warm = Some(key.0);
+                self.workers[index].warm = Some(self.cluster(key.0, self.requires(key)));
                 self.go_on(index, key, self.builds[key.0].jobs[&key.1].next);
             }
             Step::Test(key) => {

@@ -8,11 +8,14 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::meter::{Backlog, Meter};
+use super::scenario::worker_name;
 use super::workers::Worker;
-use super::{BadScenario, BuildStatus, FaultKind, Policy, Report, Scenario};
-use crate::event::{Action, Event, JobState};
+use super::{BadScenario, BuildStatus, FaultKind, Policy, Report, Scenario, ScenarioDetail};
+use crate::event::{Action, Event, JobState, Note};
 use crate::history::Durations;
-use crate::ids::{BuildId, JobId, LaneName, Timestamp};
+use crate::ids::{BuildId, ClusterKey, JobId, LaneName, Timestamp};
+use crate::labels::Labels;
+use crate::pool::Kind;
 use crate::scheduler::Scheduler;
 use crate::sizer::Sizer;
 use crate::split::Group;
@@ -76,6 +79,7 @@ pub(super) struct Build {
 
 pub(super) struct World<'a> {
     pub scenario: &'a Scenario,
+    detail: &'a ScenarioDetail,
     pub policy: Policy,
     pub now: Timestamp,
     pub scheduler: Scheduler,
@@ -96,9 +100,14 @@ pub(super) struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    pub(super) fn new(scenario: &'a Scenario, policy: Policy) -> Result<Self, BadScenario> {
+    pub(super) fn new(
+        scenario: &'a Scenario,
+        detail: &'a ScenarioDetail,
+        policy: Policy,
+    ) -> Result<Self, BadScenario> {
         let mut world = Self {
             scenario,
+            detail,
             policy,
             now: Timestamp(0),
             scheduler: Scheduler::new(),
@@ -119,6 +128,10 @@ impl<'a> World<'a> {
         world.scheduler.never_cut = policy != Policy::Perflane;
         let sizing = scenario.scaling.clone().unwrap_or_default();
         world.observe(Event::Lanes(policy.lanes(&scenario.lanes), sizing));
+        world.note(Note::Growth {
+            labels: detail.new_labels.clone(),
+            preference: detail.preference,
+        });
         for (test, &seconds) in &scenario.history {
             world
                 .history
@@ -126,9 +139,11 @@ impl<'a> World<'a> {
                 .or_default()
                 .record(duration(seconds));
         }
-        for only in policy.only(scenario)? {
+        for (index, only) in policy.only(scenario)?.into_iter().enumerate() {
+            let labels = detail.labels.get(&worker_name(index)).cloned();
+            let labels = labels.unwrap_or_default();
             world.meter.paid += 1;
-            world.add_worker(only, true);
+            world.add_worker(Kind { only, labels }, true);
         }
         for (index, build) in scenario.builds.iter().enumerate() {
             world.index.insert(&build.id, index);
@@ -185,6 +200,33 @@ impl<'a> World<'a> {
         self.scheduler.observe(event, self.now);
     }
 
+    pub(super) fn note(&mut self, note: Note) {
+        self.scheduler.note(note, self.now);
+    }
+
+    /// What the tests of a job require.
+    pub(super) fn requires(&self, (build, start): JobKey) -> &'a Labels {
+        let unit = self.builds[build].plan[start as usize] as usize;
+        let test = self.scenario.builds[build].tests.get_index(unit);
+        self.detail
+            .requires(build, test.map_or("", |(test, _)| test))
+    }
+
+    /// The tests of a build that require the same labels share a cluster.
+    pub(super) fn cluster(&self, build: usize, requires: &Labels) -> ClusterKey {
+        ClusterKey(format!("{} {requires}", self.scenario.builds[build].id))
+    }
+
+    /// The places of a build's tests, by what they require.
+    fn tests_by_labels(&self, build: usize) -> BTreeMap<&'a Labels, Vec<u32>> {
+        let mut tests = BTreeMap::<_, Vec<_>>::new();
+        for (place, test) in (0..).zip(self.scenario.builds[build].tests.keys()) {
+            let requires = self.detail.requires(build, test);
+            tests.entry(requires).or_default().push(place);
+        }
+        tests
+    }
+
     /// The next happening that still matters.
     fn upcoming(&mut self) -> Option<(Timestamp, Happening)> {
         while let Some(&Reverse((due, happening))) = self.agenda.peek() {
@@ -216,7 +258,8 @@ impl<'a> World<'a> {
             Happening::Timer { worker, .. } => self.ring(worker),
             Happening::Booted => {
                 self.sizer.joined(self.now);
-                self.add_worker(None, false);
+                let (only, labels) = (None, self.detail.new_labels.clone());
+                self.add_worker(Kind { only, labels }, false);
             }
             Happening::Death { worker } => self.die(worker),
             Happening::LockLapsed { worker } => self.revoke(worker),
@@ -271,6 +314,19 @@ impl<'a> World<'a> {
             unknown: units - known.len() as u32,
             longest: known.iter().copied().max().unwrap_or_default(),
         });
+        let requires = self.tests_by_labels(index).into_keys();
+        let clusters = requires.map(|labels| (self.cluster(index, labels), labels.clone()));
+        let (build, clusters) = (given.id.clone(), clusters.collect());
+        self.note(Note::Requires { build, clusters });
+        if let Some(detail) = self
+            .detail
+            .builds
+            .get(index)
+            .filter(|_| self.policy.knows_owners())
+        {
+            let (build, owner) = (given.id.clone(), detail.owner.clone());
+            self.note(Note::Owner { build, owner });
+        }
     }
 
     pub(super) fn add_backlog(&mut self, build: usize, unassigned: i64, unstarted: i64) {
@@ -369,13 +425,15 @@ impl<'a> World<'a> {
 
     fn split(&mut self, index: usize) {
         let id = &self.scenario.builds[index].id;
-        let group = Group {
-            cluster: id.as_str().into(),
+        let estimates: Vec<_> = self.estimates(index).collect();
+        let group = |(requires, tests): (_, Vec<u32>)| Group {
+            cluster: self.cluster(index, requires),
             setup: Some(self.builds[index].setup),
             hosts: 1,
-            units: (0..).zip(self.estimates(index)).collect(),
+            units: tests.iter().map(|&t| (t, estimates[t as usize])).collect(),
         };
-        let plan = self.policy.split(&self.scheduler, id, group);
+        let groups = self.tests_by_labels(index).into_iter().map(group).collect();
+        let plan = self.policy.split(&self.scheduler, id, groups);
         for event in plan.events(id) {
             self.observe(event);
         }
