@@ -85,7 +85,7 @@ impl Embedded<'_> {
         let _address = left.map_err(|cause| Failure::file(&state, cause))?;
         let worker_setup = WorkerSetup {
             settings: settings.clone(),
-            worker_options: self.worker_options.clone(),
+            worker_options: self.worker_options.alone(),
             queue: settings.queue().await?,
             fleet,
         };

@@ -12,6 +12,7 @@ use perflane_dispatcher::Launchers;
 use perflane_fleet::Token;
 use perflane_fleet::instances::{LaunchError, Launcher, Survey};
 use perflane_fleet::lanes::{Scaling, ScalingKind};
+use perflane_scheduler::Labels;
 use perflane_worker::Signals;
 use tokio::process::{Child, Command};
 use tokio::sync::Notify;
@@ -173,6 +174,10 @@ impl Launcher for LocalWorkers {
             stop.cancel();
         }
         Ok(())
+    }
+
+    fn labels(&self) -> Option<Labels> {
+        Some(self.worker_setup.worker_options.labels())
     }
 
     async fn stale(&self) {

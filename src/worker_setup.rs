@@ -1,15 +1,17 @@
 //! Creates the workers of this process: that of `perflane worker`, or several beside a dispatcher.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use perflane_dispatcher::intake::Checked;
 use perflane_dsi::Context;
 use perflane_fleet::queue::Queue;
+use perflane_fleet::records::Abilities;
 use perflane_fleet::{Fleet, records};
 use perflane_formats::yaml::{self, RepeatedKeys};
-use perflane_scheduler::LaneName;
+use perflane_scheduler::{Labels, LaneName};
 use perflane_worker::{Error, Signals, StageRunner, Worker};
 use tokio::task::JoinSet;
 
@@ -25,6 +27,25 @@ pub(crate) struct WorkerOptions {
     /// The content of runtime_secret.yml for every task
     #[arg(long, value_name = "FILE")]
     secrets: Option<PathBuf>,
+    /// A label for the `requires` of tasks, besides os and arch; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    label: Vec<Labels>,
+    /// No other worker is going to come, so it takes the tasks that ask for EC2 and says why they
+    /// fail.
+    #[arg(skip)]
+    is_alone: bool,
+}
+
+fn label(text: &str) -> Result<Labels, String> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    if [Abilities::AWS, Abilities::EC2].contains(&key) {
+        return Err(format!(
+            "`{key}` follows from how perflane was built, and cannot be given"
+        ));
+    }
+    let mut label = Labels::NONE;
+    label.set(key, value).map_err(|bad| bad.to_string())?;
+    Ok(label)
 }
 
 #[derive(Clone)]
@@ -37,12 +58,45 @@ pub(crate) struct WorkerSetup {
 
 impl WorkerOptions {
     /// The arguments that pass these options to a worker process.
-    pub(crate) fn arguments(&self) -> impl Iterator<Item = &OsStr> {
-        let flags = [("--hosts", &self.hosts), ("--secrets", &self.secrets)].into_iter();
-        flags.flat_map(|(flag, file)| {
-            file.iter()
-                .flat_map(move |file| [OsStr::new(flag), file.as_os_str()])
-        })
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = OsString> {
+        let files = [("--hosts", &self.hosts), ("--secrets", &self.secrets)].into_iter();
+        let files = files.filter_map(|(flag, file)| Some([flag.into(), file.clone()?.into()]));
+        let labels = self.label.iter().map(|l| format!("--label={l}").into());
+        files.flatten().chain(labels)
+    }
+
+    /// For the workers of a command that waits for them alone.
+    pub(crate) fn alone(&self) -> Self {
+        Self {
+            is_alone: true,
+            ..self.clone()
+        }
+    }
+
+    /// Those of its workers, besides `os` and `arch`.
+    pub(crate) fn labels(&self) -> Labels {
+        let has_aws = perflane_aws::available().is_ok();
+        let flags = match (has_aws, self.hosts.is_some() || self.is_alone) {
+            (true, _) => &[Abilities::AWS, Abilities::EC2][..],
+            (false, true) => &[Abilities::EC2],
+            (false, false) => &[],
+        };
+        self.label
+            .iter()
+            .fold(Abilities::flags(flags), Labels::with)
+    }
+
+    /// Refuses a build that workers with these options would leave waiting.
+    pub(crate) fn check_labels(&self, build: &Checked) -> Result<(), Failure> {
+        let own = Abilities::here(&self.alone().labels()).labels;
+        match build.requirements().find(|(_, labels)| !own.covers(labels)) {
+            Some((task, requires)) => Err(Failure::bad_input(format!(
+                "task `{task}` requires {}, and this machine has {own}; give --label, or submit \
+                 the build to a fleet",
+                own.lacks(requires)
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Finds a broken file now, rather than in the first job of each build.
@@ -51,6 +105,11 @@ impl WorkerOptions {
             return Err(Failure::bad_input(
                 "the machines of --hosts can serve only one worker",
             ));
+        }
+        let all = self.label.iter().fold(Labels::NONE, Labels::with);
+        if let Some(lost) = self.label.iter().find(|label| !all.covers(label)) {
+            let cause = format!("--label {lost} is followed by another value; a key has only one");
+            return Err(Failure::bad_input(cause));
         }
         if let Some(file) = &self.secrets {
             yaml::read(file, RepeatedKeys::LastWins)?;
@@ -82,11 +141,12 @@ impl WorkerSetup {
             state.join("work"),
         );
         let runner = StageRunner::new(self.fleet.clone(), artifacts, context, &work).await;
+        let runner = runner.map_err(|cause| Failure::file(&work, cause))?;
         Ok(Worker {
             fleet: self.fleet.clone(),
             queue: Arc::clone(&self.queue),
             record,
-            runner: Box::new(runner.map_err(|cause| Failure::file(&work, cause))?),
+            runner: Box::new(runner.with_labels(self.worker_options.labels())),
             signals,
         })
     }

@@ -126,14 +126,15 @@ function metrics({ tests, comparison }) {
 function tests(build) {
   const words = (setting("find") ?? "").toLowerCase().split(" ");
   const fits = (test) => {
-    const text = `${test.name} ${taskName(test)} ${test.status} ${test.worker}`.toLowerCase();
+    const text = `${test.name} ${taskName(test)} ${test.status} ${test.flaky ? "flaky" : ""} ${test.worker}`.toLowerCase();
     return words.every((word) => text.includes(word));
   };
   const order = (a, b) => ORDER.indexOf(a.status) - ORDER.indexOf(b.status) || b.duration_s - a.duration_s;
   const [tests, more] = first(build.tests.filter(fits).sort(order), "tests");
   const row = (test) => [
     test.worker ? logLink(build, test, test.name, testName(test)) : testName(test),
-    badge(test.status), taskName(test), test.worker, test.attempts > 1 && test.attempts, duration(test.duration_s),
+    [badge(test.status), test.flaky && " flaky", test.quarantined && " in quarantine"],
+    taskName(test), test.worker, test.attempts > 1 && test.attempts, duration(test.duration_s),
   ];
   const rows = table(["Test", "Status", "Task", "Worker", "Tries>", "Time>"], tests.map(row));
   const finder = search("Find tests", setting("find"), (find) => choose({ find }));

@@ -27,6 +27,7 @@ export function view(fleet) {
   return [
     h("h1", "Fleet"),
     !fleet.scheduling && h("p.notice", "No dispatcher is scheduling. Builds are accepted, and wait."),
+    fleet.taken_out.map(({ id, host, cause }) => h("p.notice", `Worker ${id} on ${host} was taken out. It alone failed ${cause}`)),
     tiles([
       ["Workers busy", `${fleet.workers.filter(isBusy).length} of ${fleet.workers.length}`],
       ["Recent use", share(fleet.pool.utilisation)],

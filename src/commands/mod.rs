@@ -24,6 +24,7 @@ mod status;
 mod steer;
 mod submit;
 mod trends;
+mod usage;
 mod worker;
 
 use clap::{Parser, Subcommand};
@@ -51,6 +52,8 @@ pub(crate) enum Command {
     Fetch(fetch::Args),
     /// Stop a build or a bisection
     Cancel(steer::CancelArgs),
+    /// Move a build to the front of its lane
+    Promote(steer::PromoteArgs),
     /// Run a build again, as it was recorded
     Retry(submit::RetryArgs),
     /// Tell whether a build is slower than mainline, a release, another build or another task
@@ -61,6 +64,10 @@ pub(crate) enum Command {
     Explain(explain::Args),
     /// Show the history of metrics and its changes; triage them, import and export
     Trends(Box<trends::Args>),
+    /// List the tests that most often pass only on a retry
+    Flaky(usage::FlakyArgs),
+    /// Show worker-hours and cost by project, lane, author and task
+    Usage(usage::UsageArgs),
     /// Find the change points in a CSV or JSON file
     Changes(changes::Args),
     /// Check a lanes file or a build file
@@ -116,6 +123,9 @@ impl Command {
             Self::Logs(args) => logs::run(args).await,
             Self::Fetch(args) => fetch::run(args).await,
             Self::Cancel(args) => steer::cancel(args).await,
+            Self::Promote(args) => steer::promote(args).await,
+            Self::Flaky(args) => usage::flaky(args).await,
+            Self::Usage(args) => usage::usage(args).await,
             Self::Retry(args) => submit::retry(args).await,
             Self::Compare(args) => compare::run(args).await,
             Self::Bisect(args) => bisect::run(*args).await,

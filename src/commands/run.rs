@@ -35,7 +35,7 @@ pub(crate) async fn run(mut args: Args) -> Outcome {
         .preflight
         .check_builds(&args.builds, Listing::Run)
         .await?;
-    let mut builds: Vec<_> = ready.builds.into_iter().map(|(build, _)| build).collect();
+    let (mut builds, checked): (Vec<_>, Vec<_>) = ready.builds.into_iter().unzip();
     let settings = &args.preflight.settings;
     if names_dispatcher() {
         note(format!(
@@ -54,6 +54,9 @@ pub(crate) async fn run(mut args: Args) -> Outcome {
         bisects: false,
     };
     let attended = embedded.run(async |client, own| {
+        for checked in checked.iter().filter(|_| own.is_some()) {
+            args.preflight.worker_options.check_labels(checked)?;
+        }
         for build in &mut builds {
             build.gathered.submission.attended = own.is_some();
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use perflane_dispatcher::api::Period;
+use perflane_fleet::scenario::ScenarioFile;
 use perflane_formats::duration;
-use perflane_scheduler::sim::Scenario;
 use reqwest::Method;
 
 use crate::client::Target;
@@ -28,7 +28,8 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let since_s = Some(args.since.as_secs());
     let request = client
         .request(Method::GET, &["scenario"])
-        .query(&Period { since_s });
-    print_json(&client.json::<Scenario>(request).await?);
+        .query(&Period { since_s })
+        .query(&[("detailed", true)]);
+    print_json(&client.json::<ScenarioFile>(request).await?);
     Ok(Exit::Passed)
 }

@@ -4,10 +4,11 @@ use std::io::{self};
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use perflane_fleet::lanes::{LanesFile, ScalingKind};
+use perflane_fleet::lanes::LanesFile;
+use perflane_fleet::scenario::ScenarioFile;
 use perflane_formats::yaml::{self, RepeatedKeys};
 use perflane_formats::{Error, text};
-use perflane_scheduler::sim::{BadScenario, Policy, Scenario, simulate};
+use perflane_scheduler::sim::{BadScenario, Policy, simulate_detailed};
 
 use crate::failure::{Exit, Failure, Outcome};
 use crate::report::print_simulation;
@@ -19,7 +20,7 @@ pub(crate) struct Args {
     /// Share the pool in one of the older ways, for comparison
     #[arg(long, default_value = "perflane", value_parser = policies())]
     policy: Policy,
-    /// Try this lanes file in place of the scenario's lanes
+    /// Try this lanes file in place of the scenario's lanes and routes
     #[arg(long, value_name = "FILE")]
     lanes: Option<PathBuf>,
     /// Print the report as JSON, with every build and test run
@@ -38,9 +39,10 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let source = Source::read(&args.scenario).map_err(Failure::bad_input)?;
     let mut scenario = source.parse().map_err(Failure::bad_input)?;
     if let Some(path) = &args.lanes {
-        try_lanes(&mut scenario, path).map_err(Failure::bad_input)?;
+        scenario.use_lanes(read_lanes(path).map_err(Failure::bad_input)?);
     }
-    let report = simulate(&scenario, args.policy)
+    let report = (scenario.resolve())
+        .and_then(|(scenario, detail)| simulate_detailed(&scenario, &detail, args.policy))
         .map_err(|fault| Failure::bad_input(source.locate(&fault)))?;
     match print_simulation(&report, args.json) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::infrastructure(
@@ -50,17 +52,9 @@ pub(crate) fn run(args: &Args) -> Outcome {
     }
 }
 
-fn try_lanes(scenario: &mut Scenario, path: &Path) -> Result<(), Error> {
+fn read_lanes(path: &Path) -> Result<LanesFile, Error> {
     let source = Source::read(path)?;
-    let file = LanesFile::parse(&source.text, &source.file)?;
-    scenario.lanes = file.lanes;
-    scenario.lock_ttl_s = file.workers.lock_ttl.as_secs_f64();
-    scenario.idle_timeout_s = file.workers.idle_timeout.as_secs_f64();
-    // A scenario with a fixed pool asks what the lanes would do on that pool.
-    if scenario.scaling.is_some() && file.scaling.provider != ScalingKind::None {
-        scenario.scaling = Some(file.scaling.sizing());
-    }
-    Ok(())
+    LanesFile::parse(&source.text, &source.file)
 }
 
 /// The text of a file, and its name for errors.
@@ -82,7 +76,7 @@ impl Source {
     }
 
     /// JSON gets a parser of its own, because YAML 1.1 takes `1e-05` for text.
-    fn parse(&self) -> Result<Scenario, Error> {
+    fn parse(&self) -> Result<ScenarioFile, Error> {
         if !self.text.trim_start().starts_with('{') {
             return self.yaml()?.to();
         }

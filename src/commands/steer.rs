@@ -1,4 +1,4 @@
-//! `perflane cancel` and `perflane drain`.
+//! `perflane cancel`, `perflane promote` and `perflane drain`.
 
 use perflane_dispatcher::views::BuildSummary;
 use perflane_fleet::records::{BisectionId, BuildStatus};
@@ -12,6 +12,17 @@ use crate::report::bisection;
 #[derive(clap::Args)]
 pub(crate) struct CancelArgs {
     /// A build or a bisection
+    id: String,
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct PromoteArgs {
+    /// A build that has not ended
     id: String,
     /// Print it as JSON
     #[arg(long)]
@@ -41,6 +52,20 @@ pub(crate) async fn cancel(args: CancelArgs) -> Outcome {
         (true, _) => print_json(&build),
         (false, BuildStatus::Cancelled) => print(format!("build {} is cancelled", build.id)),
         (false, status) => print(format!("build {} had already ended: {status}", build.id)),
+    }
+    Ok(Exit::Passed)
+}
+
+pub(crate) async fn promote(args: PromoteArgs) -> Outcome {
+    let client = args.target.connect().await?;
+    let request = client.request(Method::POST, &["builds", &args.id, "promote"]);
+    let build: BuildSummary = client.json(request).await?;
+    match args.json {
+        true => print_json(&build),
+        false => print(format!(
+            "build {} is now first in lane {}",
+            build.id, build.lane
+        )),
     }
     Ok(Exit::Passed)
 }

@@ -18,7 +18,7 @@ pub(crate) fn describe(build: &BuildView, all: bool) -> String {
     let everything = all || build.tests.len() <= LONG_LIST;
     let tells = |test: &&TestRow| {
         let dull = test.status.is_green() || test.status == TestStatus::Pending;
-        everything || !dull || !test.metrics.is_empty()
+        everything || !dull || test.flaky || test.failed_in_quarantine() || !test.metrics.is_empty()
     };
     let shown: Vec<_> = build.tests.iter().filter(tells).collect();
     let mut parts = Vec::new();
@@ -44,6 +44,14 @@ pub(super) fn test_name(test: &TestRow) -> String {
     }
 }
 
+fn status(test: &TestRow) -> String {
+    match (test.flaky, test.failed_in_quarantine()) {
+        (true, _) => "passed (flaky)".to_owned(),
+        (_, true) => "failed (quarantined)".to_owned(),
+        _ => test.status.to_string(),
+    }
+}
+
 fn tests(tests: &[&TestRow]) -> String {
     let mut rows = Vec::new();
     for test in tests {
@@ -51,7 +59,7 @@ fn tests(tests: &[&TestRow]) -> String {
         row[..6].clone_from_slice(&[
             test.of.label(),
             test_name(test),
-            test.status.to_string(),
+            status(test),
             or_blank(test.duration_s, seconds),
             test.worker.clone().unwrap_or_default(),
             or_blank(Some(test.attempts).filter(|n| *n > 1), |n| n.to_string()),
@@ -151,6 +159,15 @@ fn ending(build: &BuildView) -> String {
         counts(summary)
     )];
     lines.extend(outlook(summary));
+    let count = |is: fn(&TestRow) -> bool| build.tests.iter().filter(|test| is(test)).count();
+    if let flaky @ 1.. = count(|test| test.flaky) {
+        lines.push(format!("{flaky} passed only on a retry: perflane flaky"));
+    }
+    if let excused @ 1.. = count(TestRow::failed_in_quarantine) {
+        lines.push(format!(
+            "{excused} failed in quarantine, and count as skipped"
+        ));
+    }
     if build.artifacts_expired {
         lines.push("artifacts: removed by retention".to_owned());
     } else if !build.archives.is_empty() {

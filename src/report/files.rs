@@ -26,28 +26,54 @@ pub(super) fn write(path: &Path, text: &str) -> Result<(), Failure> {
     Ok(written.map_err(|cause| Error::new(path.display(), cause))?)
 }
 
-/// Each test, each failed check and the gate, with the time at which it started.
-fn cases(builds: &[Judged]) -> impl Iterator<Item = (Case, Option<&str>)> {
+/// A test, a failed check or the gate.
+struct Entry<'a> {
+    case: Case,
+    started: Option<&'a str>,
+    /// The failures of a flaky test.
+    failures: Vec<Case>,
+}
+
+fn entries(builds: &[Judged]) -> impl Iterator<Item = Entry<'_>> {
     builds.iter().flat_map(|judged| {
         let build = &judged.build;
-        let tests = build
-            .tests
-            .iter()
-            .map(|t| (case(t), t.started_at.as_deref()));
-        let checks = build.checks.iter().map(|failed| {
-            let case = Case {
-                suite: failed.of.label(),
-                name: format!("check: {}", failed.check.name),
-                status: Status::Failed,
-                message: "the check failed".to_owned(),
-                details: failed.check.evidence.clone(),
-                ..Case::default()
-            };
-            (case, build.summary.ended_at.as_deref())
+        let tests = build.tests.iter().map(|test| Entry {
+            case: case(test),
+            started: test.started_at.as_deref(),
+            failures: earlier_failures(test),
         });
-        let gate = gate_case(judged).map(|case| (case, build.summary.ended_at.as_deref()));
-        tests.chain(checks).chain(gate)
+        let checks = build.checks.iter().map(|failed| Case {
+            suite: failed.of.label(),
+            name: format!("check: {}", failed.check.name),
+            status: Status::Failed,
+            message: "the check failed".to_owned(),
+            details: failed.check.evidence.clone(),
+            ..Case::default()
+        });
+        tests.chain(checks.chain(gate_case(judged)).map(|case| Entry {
+            case,
+            started: build.summary.ended_at.as_deref(),
+            failures: Vec::new(),
+        }))
     })
+}
+
+fn earlier_failures(test: &TestRow) -> Vec<Case> {
+    let mut failures: Vec<_> = test
+        .failures
+        .iter()
+        .map(|failure| Case {
+            message: failure.message.clone(),
+            details: failure.output.clone(),
+            ..Case::default()
+        })
+        .collect();
+    // If the runner itself ran the test again, its failures are in the runner's own report.
+    failures.resize(
+        usize::from(test.flaky) * failures.len().max(1),
+        Case::default(),
+    );
+    failures
 }
 
 /// Without it, a page of passed tests would stand beside a failed gate.
@@ -92,6 +118,8 @@ fn case(test: &TestRow) -> Case {
         .iter()
         .map(|text| format!("warning: {text}\n"));
     let unexplained = (!test.status.is_green()).then(|| test.status.to_string());
+    let excused = test.failures.last().filter(|_| test.failed_in_quarantine());
+    let excused = excused.map(|failure| failure.output.clone());
     Case {
         suite: test.of.label(),
         name: test_name(test),
@@ -103,19 +131,22 @@ fn case(test: &TestRow) -> Case {
         },
         seconds: test.duration_s,
         message: test.message.clone().or(unexplained).unwrap_or_default(),
-        details: test.output.clone().unwrap_or_default(),
+        details: test.output.clone().or(excused).unwrap_or_default(),
         output: metrics.chain(warnings).collect(),
         ..Case::default()
     }
 }
 
 pub(super) fn junit(builds: &[Judged]) -> String {
-    let cases: Vec<_> = cases(builds).map(|(case, _)| case).collect();
-    junit::write("perflane", &cases)
+    let entries: Vec<_> = entries(builds).collect();
+    junit::write_flaky(
+        "perflane",
+        entries.iter().map(|e| (&e.case, &e.failures[..])),
+    )
 }
 
 pub(super) fn evergreen(builds: &[Judged]) -> String {
-    let result = |(case, started): (Case, Option<&str>)| {
+    let result = |Entry { case, started, .. }| {
         let start = started.and_then(|time| humantime::parse_rfc3339(time).ok());
         let start = start.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         let start = start.unwrap_or_default().as_secs_f64();
@@ -134,5 +165,5 @@ pub(super) fn evergreen(builds: &[Judged]) -> String {
                 .to_owned(),
         }
     };
-    evergreen::write(&cases(builds).map(result).collect::<Vec<_>>())
+    evergreen::write(&entries(builds).map(result).collect::<Vec<_>>())
 }

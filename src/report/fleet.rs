@@ -5,7 +5,7 @@ use perflane_scheduler::LaneOverview;
 
 use super::build::{counts, outlook};
 use super::table::{or_blank, table};
-use crate::console::seconds;
+use crate::console::{one_line, seconds};
 
 const MOST_WORKERS_LISTED: usize = 50;
 
@@ -18,7 +18,13 @@ pub(crate) fn describe(fleet: &FleetView, all: bool) -> String {
         true => "No builds yet. Try: perflane submit quickstart".to_owned(),
         false => builds(&fleet.builds),
     };
-    [lanes, workers(fleet, all), builds].join("\n\n")
+    let taken_out = fleet.taken_out.iter().map(|worker| {
+        let (id, host, at, cause) = (&worker.id, &worker.host, &worker.at, &worker.cause);
+        let line = format!("taken out: worker {id} on {host}, at {at}. It alone failed {cause}");
+        format!("\n{}", one_line(&line))
+    });
+    let workers = workers(fleet, all) + &taken_out.collect::<String>();
+    [lanes, workers, builds].join("\n\n")
 }
 
 fn percent(share: f64) -> String {
@@ -81,10 +87,14 @@ fn workers(fleet: &FleetView, all: bool) -> String {
             worker.build.clone().unwrap_or_default(),
             or_blank(worker.only.as_ref(), |lanes| lanes.join(",")),
             worker.pid.to_string(),
+            worker.labels.to_string(),
         ]
     };
     let rows: Vec<_> = workers.iter().map(row).collect();
-    let table = table(["WORKER", "STATE", "BUILD", "ONLY", "PID>"], &rows);
+    let table = table(
+        ["WORKER", "STATE", "BUILD", "ONLY", "PID>", "LABELS"],
+        &rows,
+    );
     format!("{table}\n{summary}")
 }
 

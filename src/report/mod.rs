@@ -15,6 +15,7 @@ mod simulation;
 mod table;
 pub(crate) mod task;
 mod trends;
+pub(crate) mod usage;
 
 pub(crate) use self::comparison::describe as describe_comparison;
 pub(crate) use self::explanation::describe as describe_explanation;
@@ -24,3 +25,4 @@ pub(crate) use self::markdown::describe as describe_in_markdown;
 pub(crate) use self::outputs::Outputs;
 pub(crate) use self::simulation::print as print_simulation;
 pub(crate) use self::trends::{describe_changes, describe_found, describe_series};
+pub(crate) use table::csv_text;

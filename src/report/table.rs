@@ -31,3 +31,11 @@ pub(super) fn used_columns<const N: usize>(rows: &[[String; N]]) -> Vec<usize> {
 pub(super) fn or_blank<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map(show).unwrap_or_default()
 }
+
+/// A spreadsheet would run text that looks like a formula.
+pub(crate) fn csv_text(text: &str) -> String {
+    match text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        true => format!("'{text}"),
+        false => text.to_owned(),
+    }
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use perflane_fleet::lanes::LanesInForce;
-use perflane_fleet::records::{Activity, Features, JobQueue, Worker};
+use perflane_fleet::records::{Abilities, Activity, Features, JobQueue, Worker};
 use perflane_fleet::{Error, Fleet, Notices, Presence, Renewal, retry_store};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -19,13 +19,13 @@ pub(crate) struct FleetState {
 }
 
 impl FleetState {
-    /// The queues of the lanes that `worker` serves, except those whose needs this binary lacks.
-    pub(crate) fn queues_of(&self, worker: &Worker) -> Vec<JobQueue> {
+    /// The queues of the lanes that `worker` serves, except those that its `abilities` do not cover.
+    pub(crate) fn queues_of(&self, worker: &Worker, abilities: &Abilities) -> Vec<JobQueue> {
         let served = self.lanes.served().map(|lane| &lane.name);
         let lanes = served.filter(|lane| worker.only.as_ref().is_none_or(|o| o.contains(lane)));
         let mut queues = Vec::new();
         for lane in lanes {
-            let can_run = |q: &&JobQueue| q.lane == *lane && Features::supported().covers(&q.needs);
+            let can_run = |q: &&JobQueue| q.lane == *lane && abilities.cover(q);
             queues.push(JobQueue::new(lane.clone(), Features::default()));
             queues.extend(self.queues_with_needs.iter().filter(can_run).cloned());
         }

@@ -5,7 +5,6 @@ mod health;
 mod heartbeat;
 mod job;
 mod main_loop;
-mod recent;
 mod runner;
 mod signals;
 mod stages;

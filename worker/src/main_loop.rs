@@ -6,15 +6,15 @@ use std::time::Duration;
 use perflane_fleet::queue::{Delivery, Queue};
 use perflane_fleet::records::{self, Activity, JobQueue};
 use perflane_fleet::{Backoff, Claim, Fleet, Presence, retry_store};
+use perflane_scheduler::JobId;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::Instrument;
 
 use crate::error::Error;
-use crate::health::Health;
+use crate::health::{Failure, Health};
 use crate::heartbeat::{self, FleetState};
 use crate::job::{JobEnd, JobRun, LastInputs};
-use crate::recent::RecentQueues;
 use crate::runner::Runner;
 use crate::signals::{FINAL_WRITE_TIMEOUT, Signals};
 
@@ -42,7 +42,6 @@ struct MainLoop {
     fleet_state: watch::Receiver<FleetState>,
     health: Health,
     inputs: LastInputs,
-    recent: RecentQueues,
 }
 
 enum Wakeup {
@@ -64,7 +63,17 @@ impl Worker {
         for lane in self.record.only.iter().flatten() {
             lanes.settings.lane(lane)?;
         }
-        let presence = Arc::new(Presence::new(self.fleet.clone(), self.record.clone()));
+        let scaled = self
+            .record
+            .machine
+            .as_ref()
+            .map(|_| &lanes.settings.scaling_detail.labels);
+        let labels = scaled
+            .cloned()
+            .unwrap_or_default()
+            .with(&self.runner.labels());
+        let presence = Presence::with_labels(self.fleet.clone(), self.record.clone(), &labels);
+        let presence = Arc::new(presence);
         let (fleet_state, _heartbeat) = heartbeat::start(
             &self.fleet,
             &presence,
@@ -79,7 +88,6 @@ impl Worker {
             fleet_state,
             health: Health::default(),
             inputs: LastInputs::default(),
-            recent: RecentQueues::default(),
         };
         let departure = main_loop.run().await;
         // The lock is kept through the teardown, or the reaper would start removing the same hosts.
@@ -123,14 +131,18 @@ impl MainLoop {
         let Worker { record, queue, .. } = &self.worker;
         let subscription = |fleet_state: &FleetState| {
             let idle_timeout = fleet_state.lanes.settings.workers.idle_timeout;
-            (fleet_state.queues_of(record), idle_timeout)
+            (
+                fleet_state.queues_of(record, self.presence.abilities()),
+                idle_timeout,
+            )
         };
         let current = subscription(&self.fleet_state.borrow());
         let (queues, idle_timeout) = &current;
         let keep = self.worker.runner.warm().map(|(_, keep)| keep);
         let tear_down_at = idle_since + keep.unwrap_or_default().min(*idle_timeout);
         let take = async {
-            let error = match self.recent.take(queue.as_ref(), queues).await {
+            let names: Vec<_> = queues.iter().map(JobQueue::name).collect();
+            let error = match queue.take(&names).await {
                 Ok(delivery) => {
                     *outage = None;
                     return Wakeup::Delivery(delivery);
@@ -174,39 +186,56 @@ impl MainLoop {
 
     async fn work(&mut self, claim: Claim) -> Result<(), Error> {
         let job = claim.job().id.clone();
-        let (lane, claimed_at) = (claim.job().lane.clone(), Instant::now());
-        let Worker {
-            fleet,
-            runner,
-            signals,
-            ..
-        } = &mut self.worker;
-        let run = JobRun::new(fleet, self.presence.id(), claim, &self.fleet_state, signals);
-        let end = run.run(runner.as_mut(), &mut self.inputs).await?;
-        let queue = JobQueue::new(lane, self.inputs.needs_of(&job.build));
-        self.recent.note(queue.clone(), claimed_at);
-        if runner.warm().is_none() {
-            runner.cool().await;
-        }
-        match end {
+        let (fleet, signals) = (self.worker.fleet.clone(), self.worker.signals.clone());
+        let id = self.presence.id().clone();
+        let mut run = JobRun::new(&fleet, &id, claim, &self.fleet_state, &signals);
+        match run
+            .run(self.worker.runner.as_mut(), &mut self.inputs)
+            .await?
+        {
             JobEnd::Ran => self.health = Health::default(),
-            JobEnd::InfrastructureFailed { unit } => {
-                let (fleet, signals) = (&self.worker.fleet, &self.worker.signals);
-                self.health.note_failure(&job, unit);
-                if signals
-                    .unless_aborted(retry_store(|| self.health.is_unfit(fleet)))
-                    .await?
-                {
-                    return Err(Error::Unfit);
-                }
-                self.set_activity(Activity::Resting).await;
-                let rest = Health::rest(fleet, self.presence.id(), &job, &queue.needs);
-                signals.drain.run_until_cancelled(rest).await;
+            JobEnd::Failed(failure) => {
+                self.cool_unless_warm().await;
+                self.stand_back(&job, *failure).await?;
             }
             JobEnd::Inconclusive => {}
         }
-        self.set_activity(Activity::Idle).await;
-        Ok(())
+        let become_idle = async {
+            self.cool_unless_warm().await;
+            self.set_activity(Activity::Idle).await;
+        };
+        // The store then syncs the two writes together. To the scheduler, a worker is busy for as
+        // long as a job names it.
+        tokio::join!(run.end(), become_idle).0
+    }
+
+    async fn cool_unless_warm(&mut self) {
+        if self.worker.runner.warm().is_none() {
+            self.worker.runner.cool().await;
+        }
+    }
+
+    /// Leaves the fleet if the failures are this worker's own, and otherwise lets another try.
+    async fn stand_back(&mut self, job: &JobId, failure: Failure) -> Result<(), Error> {
+        let queue = failure.queue.clone();
+        self.health.note(failure);
+        self.check_fitness().await?;
+        self.set_activity(Activity::Resting).await;
+        let rest = Health::rest(&self.worker.fleet, self.presence.id(), job, &queue);
+        self.worker.signals.drain.run_until_cancelled(rest).await;
+        self.check_fitness().await
+    }
+
+    async fn check_fitness(&self) -> Result<(), Error> {
+        let (fleet, signals) = (&self.worker.fleet, &self.worker.signals);
+        let unfit_by = retry_store(|| self.health.unfit_by(fleet, self.presence.id()));
+        let Some(failure) = signals.unless_aborted(unfit_by).await? else {
+            return Ok(());
+        };
+        let cause = format!("in build {}: {}", failure.build, failure.cause);
+        let take_out = retry_store(|| self.presence.take_out(&cause));
+        signals.unless_aborted(take_out).await?;
+        Err(Error::Unfit)
     }
 
     /// Never overwrites `Draining`, or the leader would release jobs for a worker that is leaving.

@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use perflane_fleet::Token;
 use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::records::{
-    Build, BuildDetail, Inputs, Pairing, PlannedUnit, Side, Task, TaskDetail, TestDetail,
-    TestStatus, UnitResult,
+    Abilities, Build, BuildDetail, Inputs, Pairing, PlannedUnit, Side, Task, TaskDetail,
+    TestDetail, TestStatus, UnitResult,
 };
-use perflane_scheduler::{ClusterKey, WorkerId};
+use perflane_scheduler::{ClusterKey, Labels, WorkerId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -32,6 +32,8 @@ pub struct Assignment<'a> {
     pub(crate) build_detail: &'a BuildDetail,
     /// In a paired build, which sample this is. `build` and `inputs` are then that side's.
     pub(crate) turn: Option<Turn<'a>>,
+    /// How often the unit has failed under this claim.
+    pub(crate) retry: u32,
 }
 
 /// One side's run within a pair.
@@ -80,6 +82,11 @@ pub enum Warmth {
 
 #[async_trait]
 pub trait Runner: Send + Sync {
+    /// The worker's labels besides `os` and `arch`.
+    fn labels(&self) -> Labels {
+        Abilities::flags(&[Abilities::EC2])
+    }
+
     /// Comes before every unit, and costs nothing if the runner is ready for it.
     async fn set_up(&mut self, unit: &Assignment<'_>) -> Result<Warmth, Box<Outcome>>;
 
@@ -114,6 +121,10 @@ impl Assignment<'_> {
 
     /// Each sample of a side replaces the artifacts of the one before.
     pub(crate) fn artifact(&self, name: &str) -> ArtifactPath {
+        let name = match self.retry {
+            0 => name.to_owned(),
+            retry => format!("retry{retry}-{name}"),
+        };
         let name = match self.turn {
             Some(turn) => format!("{}-{}-{name}", self.planned.number, turn.side),
             None => format!("{}-{name}", self.planned.number),

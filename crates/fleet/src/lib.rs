@@ -16,11 +16,11 @@ pub mod records;
 mod skip;
 
 pub use base::{Backoff, Error, Seen, Token, now, retry_store, without_password};
-pub use files::{build_file, bundle, lanes, notify};
+pub use files::{build_file, bundle, lanes, notify, scenario};
 pub use ops::{
-    Accepted, BuildPage, ChangeFeed, Claim, Fleet, LaneTotals, Layout, Lead, NewBuild, Notices,
-    Notification, Presence, Renewal, Running, ScalingTotals, StoreEvent, Subject, Update, backup,
-    clusters, durations, instances, retention, trends,
+    Accepted, BuildPage, ChangeFeed, Claim, Demands, Fleet, LaneTotals, Layout, Lead, NewBuild,
+    Notices, Notification, Presence, Renewal, Running, ScalingTotals, StoreEvent, Subject, Update,
+    backup, clusters, durations, instances, retention, trends, usage,
 };
 pub use ports::{artifacts, queue, store};
 

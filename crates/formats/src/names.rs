@@ -24,6 +24,8 @@ pub struct Matcher {
     canonical: Index,
     /// pytest's ids without their leading directories, which a report from another root lacks.
     shortened: Index,
+    /// Absolute paths without their leading directories.
+    relative: Index,
 }
 
 /// A key that two names share matches neither: a guess could pass a test that never ran.
@@ -49,6 +51,10 @@ impl Matcher {
         for (position, name) in names.iter().map(AsRef::as_ref).enumerate() {
             matcher.exact.add(name.to_owned(), position);
             matcher.canonical.add(canonical(name), position);
+            let slashes = name.rmatch_indices('/').filter(|_| name.starts_with('/'));
+            for (slash, _) in slashes.take(MAX_PARTS) {
+                matcher.relative.add(name[slash + 1..].to_owned(), position);
+            }
             let file = name.split_once(".py::").map_or("", |(file, _)| file);
             for (slash, _) in file.rmatch_indices('/').take(MAX_PARTS) {
                 matcher
@@ -67,6 +73,15 @@ impl Matcher {
                 .get(&key)
                 .or_else(|| self.shortened.get(&key))
         })
+    }
+
+    /// The test that is this file. One of the two paths may be absolute and the other relative.
+    pub(crate) fn file(&self, path: &str) -> Option<usize> {
+        let slashes = path.match_indices('/').filter(|_| path.starts_with('/'));
+        let mut tails = slashes.take(MAX_PARTS).map(|(slash, _)| &path[slash + 1..]);
+        self.name(path)
+            .or_else(|| self.relative.get(path.strip_prefix("./").unwrap_or(path)))
+            .or_else(|| tails.find_map(|tail| self.name(tail)))
     }
 
     /// The test that is listed with exactly this name.

@@ -64,7 +64,7 @@ fn from_junit(parsed: junit::Parsed) -> (Times, Vec<String>) {
         .filter(|case| case.status != Status::Skipped)
     {
         // A name that repeats is one test with several sets of parameters, or several tries.
-        let total = times.entry(case.full_name()).or_default();
+        let total = times.entry(name_of(case)).or_default();
         *total = total
             .iter()
             .chain(&case.seconds)
@@ -72,6 +72,19 @@ fn from_junit(parsed: junit::Parsed) -> (Times, Vec<String>) {
             .reduce(|a, b| a + b);
     }
     (times, parsed.warnings)
+}
+
+/// JavaScript's runners are given files, and their cases' names do not tell the file.
+fn name_of(case: &junit::Case) -> String {
+    const SCRIPTS: [&str; 8] = ["js", "jsx", "mjs", "cjs", "ts", "tsx", "mts", "cts"];
+    let is_script = |file: &&str| {
+        file.rsplit_once('.')
+            .is_some_and(|(_, end)| SCRIPTS.contains(&end))
+    };
+    match case.file.as_deref().filter(is_script) {
+        Some(file) => format!("{file}::{}", case.name.trim()),
+        None => case.full_name(),
+    }
 }
 
 fn from_json(source: &str, file: &str) -> Result<Times, Error> {

@@ -260,6 +260,29 @@ pub(super) async fn cancel(
     dispatcher.summary(&id).await.map(Json)
 }
 
+/// Move a build to the front of its lane
+#[utoipa::path(
+    post,
+    path = "/api/v1/builds/{id}/promote",
+    operation_id = "promote_build",
+    params(("id" = String, Path, description = "The build")),
+    responses((status = 200, description = "The build", body = BuildSummary)),
+)]
+pub(super) async fn promote(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<BuildId>,
+) -> Answer<BuildSummary> {
+    let is_promoted = dispatcher.fleet.promote(&id).await?;
+    let build = dispatcher.summary(&id).await?;
+    match is_promoted {
+        true => Ok(Json(build)),
+        false => Err(Error::Conflict(format!(
+            "build {id} has ended: {}",
+            build.status
+        ))),
+    }
+}
+
 /// Download an archive, a long log, telemetry or a profile
 #[utoipa::path(
     get,

@@ -5,9 +5,9 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use perflane_fleet::lanes::LanesInForce;
 use perflane_scheduler::WorkerId;
-use perflane_scheduler::sim::Scenario;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -28,6 +28,14 @@ pub struct LanesUpload {
 pub struct Period {
     /// How far to go back; a day if it is left out.
     pub since_s: Option<u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ScenarioOptions {
+    /// Whether to add routes, labels and authors, which earlier releases cannot read.
+    #[serde(default)]
+    detailed: bool,
 }
 
 /// Healthy means able to accept a build, which takes the store but not the broker.
@@ -104,13 +112,17 @@ pub(super) async fn apply_lanes(
     get,
     path = "/api/v1/scenario",
     operation_id = "export_scenario",
-    params(Period),
+    params(Period, ScenarioOptions),
     responses((status = 200, description = "The scenario", body = Object)),
 )]
 pub(super) async fn scenario(
     State(dispatcher): State<Dispatcher>,
     Query(period): Query<Period>,
-) -> Result<Json<Scenario>, Error> {
+    Query(options): Query<ScenarioOptions>,
+) -> Result<Response, Error> {
     let since = Duration::from_secs(period.since_s.unwrap_or(24 * 3600));
-    dispatcher.scenario(since).await.map(Json)
+    Ok(match options.detailed {
+        true => Json(dispatcher.scenario_file(since).await?).into_response(),
+        false => Json(dispatcher.scenario(since).await?).into_response(),
+    })
 }

@@ -43,6 +43,8 @@ pub(super) enum Need {
     Follow,
     /// To cancel, retry or resume it.
     Steer,
+    /// To put the build that `{id}` names before those of others.
+    Manage,
 }
 
 impl Need {
@@ -54,6 +56,7 @@ impl Need {
             Self::Rerun => "a token with the roles read and submit",
             Self::Follow => "a token with the role read, or the one that submitted the build",
             Self::Steer => "an admin token for the build's lane, or the one that submitted it",
+            Self::Manage => "an admin token for the build's lane",
         }
     }
 }
@@ -108,6 +111,12 @@ impl Guard {
             Need::Submit => holder.is(Role::Submit),
             Need::Rerun => holder.is(Role::Read) && holder.is(Role::Submit),
             Need::Admin => holder.is(Role::Admin) && submitter.lanes.is_none(),
+            Need::Manage => {
+                holder.is(Role::Admin)
+                    && submitter
+                        .may_use(&self.dispatcher.build(id).await?.lane)
+                        .is_ok()
+            }
             Need::Follow if holder.is(Role::Read) => true,
             Need::Follow | Need::Steer => {
                 let (owner, lane) = match BisectionId::parse(&id.0) {

@@ -13,6 +13,7 @@ mod rate;
 mod table;
 mod tokens;
 mod trends;
+mod usage;
 mod webhooks;
 
 use std::io;
@@ -51,7 +52,10 @@ fn routes(table: Table) -> Table {
         .api(Need::Follow, routes!(builds::artifact))
         .api(Need::Steer, routes!(builds::cancel))
         .api(Need::Steer, routes!(builds::retry))
+        .api(Need::Manage, routes!(builds::promote))
         .api(Need::Read, routes!(builds::list))
+        .api(Need::Read, routes!(usage::usage))
+        .api(Need::Read, routes!(usage::flaky))
         .api(Need::Read, routes!(fleet::view))
         .api(Need::Read, routes!(fleet::scenario))
         .api(Need::Read, routes!(fleet::lanes))

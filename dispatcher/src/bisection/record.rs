@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use perflane_fleet::now;
-use perflane_fleet::records::{BisectionId, Task};
+use perflane_fleet::records::{BisectionId, Features, JobQueue, Task};
 use perflane_fleet::trends::SeriesName;
 use perflane_formats::metric::Share;
 use perflane_formats::perf::Better;
-use perflane_scheduler::{BuildId, LaneName, Timestamp};
+use perflane_scheduler::{BuildId, Labels, LaneName, Timestamp};
 use perflane_stats::bisect::DEFAULT_BUDGET;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,9 @@ pub(crate) struct Bisection {
     pub(crate) created_at: Timestamp,
     pub(crate) project: String,
     pub(crate) lane: LaneName,
+    /// Of the workers of its steps. It is known for an automatic bisection only.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub(crate) requires: Labels,
     /// The name of the API token that asked for it.
     pub(crate) submitter: Option<String>,
     pub(crate) attended: bool,
@@ -136,12 +139,17 @@ impl Wanted {
 }
 
 impl Bisection {
+    pub(crate) fn queue(&self) -> JobQueue {
+        JobQueue::new(self.lane.clone(), Features::default()).requiring(self.requires.clone())
+    }
+
     pub(crate) fn new(id: BisectionId, project: &str, lane: LaneName, wanted: Wanted) -> Self {
         Self {
             id,
             created_at: now(),
             project: project.to_owned(),
             lane,
+            requires: Labels::NONE,
             submitter: None,
             attended: false,
             change: None,

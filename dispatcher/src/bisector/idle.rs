@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use perflane_fleet::records::{Activity, Build, Worker};
+use perflane_fleet::records::{Abilities, Activity, Build, JobQueue, Worker};
 use perflane_fleet::{Error, Fleet, Seen};
 use perflane_scheduler::{BuildId, LaneName, Overview, Wait};
 
 use crate::bisection::Bisection;
 
 #[derive(Default)]
-pub(super) struct IdleWorkers(Vec<Worker>);
+pub(super) struct IdleWorkers(Vec<(Worker, Abilities)>);
 
 fn serves(worker: &Worker, lane: &LaneName) -> bool {
     worker.only.as_ref().is_none_or(|only| only.contains(lane))
@@ -51,19 +51,27 @@ impl IdleWorkers {
             matches!(worker.activity, Activity::Idle | Activity::Resting)
                 && !lanes.iter().any(|lane| serves(worker, lane))
         });
-        Ok(Self(workers))
+        let ids: Vec<_> = workers.iter().map(|worker| worker.id.clone()).collect();
+        let abilities = fleet.worker_abilities(&ids).await?;
+        Ok(Self(workers.into_iter().zip(abilities).collect()))
+    }
+
+    fn able(&self, queue: &JobQueue) -> impl Iterator<Item = (usize, &Worker)> {
+        let workers = self.0.iter().enumerate();
+        let able =
+            workers.filter(|(_, (w, abilities))| serves(w, &queue.lane) && abilities.cover(queue));
+        able.map(|(place, (worker, _))| (place, worker))
     }
 
     /// Whether a new step would start at once.
-    pub(super) fn has_one(&self, lane: &LaneName) -> bool {
-        let is_ready = |worker: &Worker| worker.activity == Activity::Idle && serves(worker, lane);
-        self.0.iter().any(is_ready)
+    pub(super) fn has_one(&self, queue: &JobQueue) -> bool {
+        self.able(queue).any(|(_, w)| w.activity == Activity::Idle)
     }
 
     /// Sets a worker aside for a step, and tells whether there was one. A resting worker counts, as
     /// it is about to be idle.
-    pub(super) fn take(&mut self, lane: &LaneName) -> bool {
-        let found = self.0.iter().position(|worker| serves(worker, lane));
-        found.map(|index| self.0.remove(index)).is_some()
+    pub(super) fn take(&mut self, queue: &JobQueue) -> bool {
+        let found = self.able(queue).next().map(|(place, _)| place);
+        found.map(|place| self.0.remove(place)).is_some()
     }
 }

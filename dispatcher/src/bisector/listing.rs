@@ -39,6 +39,12 @@ impl Turn<'_> {
             let step = regression.change.step;
             (self.new.good, self.new.bad) = (step.last_before, step.first_after);
             self.share_steps(&mut plan).await?;
+            let (wanted, mut tasks) = (&self.new.wanted, (0..).zip(&plan.template.inputs.tasks));
+            if let Some((task, _)) =
+                tasks.find(|(_, t)| wanted.is_in_task(&t.name, t.variant.as_deref()))
+            {
+                self.new.requires = plan.template.detail.task(task).requires.clone();
+            }
             plan.put(&self.new.id, &mut self.update);
         }
         if self.new.revisions == 0 {

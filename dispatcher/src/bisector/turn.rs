@@ -161,7 +161,7 @@ impl<'a> Turn<'a> {
 
     pub(super) fn reserve_worker(&mut self) {
         if self.new.daily_budget.is_some() {
-            self.idle.take(&self.new.lane);
+            self.idle.take(&self.new.queue());
         }
     }
 
@@ -182,7 +182,7 @@ impl<'a> Turn<'a> {
         };
         self.new.message = if self.spent().await?.time >= daily_budget {
             Some("waiting for tomorrow, as the project's `daily_budget` is spent".into())
-        } else if !self.idle.has_one(&self.new.lane) {
+        } else if !self.idle.has_one(&self.new.queue()) {
             Some("waiting for an idle worker".into())
         } else {
             None
@@ -207,7 +207,7 @@ impl<'a> Turn<'a> {
             } else if is_automatic && build.cancelled.is_none() {
                 let is_unclaimed = build.planned_at.is_none()
                     || (fleet.jobs(id).await?.iter()).any(|job| job.holder().is_none());
-                if is_unclaimed && !self.idle.take(&build.lane) {
+                if is_unclaimed && !self.idle.take(&self.new.queue()) {
                     fleet.cancel(id, GAVE_WAY).await?;
                 }
             }

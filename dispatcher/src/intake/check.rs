@@ -9,10 +9,10 @@ use perflane_fleet::artifacts::Digest;
 use perflane_fleet::build_file::{BuildFile, TaskSpec, TestSource, check_test_names};
 use perflane_fleet::lanes::Pattern;
 use perflane_fleet::notify::Target;
-use perflane_fleet::records::{BuildDetail, Feature, Kind, Origin, Task, TaskDetail};
+use perflane_fleet::records::{Abilities, BuildDetail, Feature, Kind, Origin, Task, TaskDetail};
 use perflane_formats::did_you_mean;
 use perflane_formats::yaml::Node;
-use perflane_scheduler::{ClusterKey, LaneName};
+use perflane_scheduler::{ClusterKey, Labels, LaneName};
 
 use super::{Submission, Submitter, needs, origin, pairing, runtime};
 use crate::error::Error;
@@ -61,6 +61,12 @@ impl Checked {
         self.detail.pairing.is_some()
     }
 
+    /// Each task's name, with the labels that it requires.
+    pub fn requirements(&self) -> impl Iterator<Item = (&str, &Labels)> {
+        let tasks = (0..).zip(&self.tasks);
+        tasks.map(|(index, task)| (&*task.task.name, &self.detail.task(index).requires))
+    }
+
     /// Whether a module of one of its tasks holds `text`.
     pub fn mentions(&self, text: &str) -> bool {
         let mut pinned = self.tasks.iter().flat_map(|task| &task.pinned);
@@ -86,17 +92,26 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
     let mut detail = BuildDetail::default();
     (detail.base, detail.threshold) = (base, submission.threshold);
     (detail.file, detail.set) = (name_to_run(submission, library), submission.set.clone());
-    if specs
-        .iter()
-        .any(|spec| spec.detail != TaskDetail::default())
-    {
-        detail.tasks = specs.iter().map(|spec| spec.detail.clone()).collect();
-    }
     let check = |spec| check_task(spec, &origin, &runtime, submission, library);
     let tasks = specs.iter().copied().map(check);
     let tasks = tasks.collect::<Result<Vec<_>, _>>()?;
     let pinned = tasks.iter().filter_map(|task| task.pinned.as_ref());
+    let details = specs
+        .iter()
+        .zip(&tasks)
+        .map(|(spec, task)| detail_of(spec, task));
+    detail.tasks = details.collect();
+    if detail
+        .tasks
+        .iter()
+        .all(|task| *task == TaskDetail::default())
+    {
+        detail.tasks.clear();
+    }
     detail.needs = detail.all_needs();
+    for (index, task) in (0..).zip(&tasks) {
+        needs::add_of_task(&mut detail, index, &task.task);
+    }
     for task in pinned.clone() {
         needs::add(&mut detail.needs, task, &runtime, library)?;
     }
@@ -128,6 +143,7 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
             .clone()
             .map(|l| (l, Some(file.place("lane").clone()))),
     };
+    detail.named_lane = lane.is_some();
     let written = |target: &Target| (target.clone(), Some(file.place("notify").clone()));
     let added = submission
         .notify
@@ -155,6 +171,14 @@ pub fn check(submission: &Submission, library: &Library) -> Result<Checked, Erro
         return Err(file.place("tasks").error(cause).into());
     }
     Ok(checked)
+}
+
+fn detail_of(spec: &TaskSpec, task: &CheckedTask) -> TaskDetail {
+    let mut detail = spec.detail.clone();
+    if task.pinned.as_ref().is_some_and(PinnedTask::is_on_ec2) {
+        detail.requires = Abilities::flags(&[Abilities::EC2]).with(&detail.requires);
+    }
+    detail
 }
 
 /// What `perflane run` takes for this build. For one of the library that is its name, as its path
@@ -226,18 +250,30 @@ fn check_task(
         let cause = format!("a batch lists one test a line, so it cannot hold {test:?}");
         return Err(spec.error("batch", cause).into());
     }
+    let mut env = submission.supplied.environment();
+    // As a part of the variant, `requires` keeps the history and the trends of each kind of worker
+    // apart. As a part of the hosts' key, it keeps their units in separate jobs.
+    let (mut variant, mut labels) = (spec.variant.clone(), String::new());
+    if !spec.detail.requires.is_empty() {
+        let requires = &spec.detail.requires;
+        env.insert(
+            "PERFLANE_VARIANT".into(),
+            variant.clone().unwrap_or_default(),
+        );
+        variant = Some(variant.map_or(requires.to_string(), |name| format!("{name},{requires}")));
+        labels = format!("/{requires}");
+    }
+    env.extend(spec.env.clone());
     let hardware = pinned
         .as_ref()
-        .map(|p| ClusterKey(format!("hosts/{}", p.hardware())));
+        .map(|p| ClusterKey(format!("hosts/{}{labels}", p.hardware())));
     let setup_kind = match hardware.as_ref().filter(|_| spec.plain.is_none()) {
         Some(hardware) => hardware.to_string(),
-        None => format!("task/{}/{}", origin.project, spec.label()),
+        None => format!("task/{}/{}{labels}", origin.project, spec.label()),
     };
-    let mut env = submission.supplied.environment();
-    env.extend(spec.env.clone());
     let mut task = Task {
         name: spec.name.clone(),
-        variant: spec.variant.clone(),
+        variant,
         timeout: spec.timeout,
         env,
         skip,

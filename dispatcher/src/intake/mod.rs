@@ -18,9 +18,9 @@ use perflane_fleet::artifacts::{ArtifactPath, Digest};
 use perflane_fleet::durations::TaskDurations;
 use perflane_fleet::lanes::{Facts, LanesFile, LanesInForce};
 use perflane_fleet::notify::Target;
-use perflane_fleet::records::{Build, BuildDetail, Inputs, Origin, Task, Unit, Work};
+use perflane_fleet::records::{Build, BuildDetail, Feature, Inputs, Origin, Task, Unit, Work};
 use perflane_fleet::{Accepted, NewBuild, Seen, now};
-use perflane_scheduler::{BuildId, ClusterKey, LaneName};
+use perflane_scheduler::{BuildId, ClusterKey, Labels, LaneName};
 
 pub use check::{Checked, check};
 pub use gather::{Gathered, Listing, gather, pack_files};
@@ -123,8 +123,15 @@ impl Dispatcher {
         }
         let mut units = Vec::new();
         for (index, task) in (0..).zip(&checked.tasks) {
+            let requires = &checked.detail.task(index).requires;
             let groups = self
-                .divide(&checked.origin, &task.task, &task.tests)
+                .divide(
+                    &checked.origin,
+                    &task.task,
+                    requires,
+                    &task.tests,
+                    &lanes.settings,
+                )
                 .await?;
             for repetition in 1..=checked.repeat {
                 units.extend(groups.iter().map(|tests| Unit {
@@ -162,7 +169,9 @@ impl Dispatcher {
         &self,
         origin: &Origin,
         task: &Task,
+        requires: &Labels,
         tests: &[String],
+        lanes: &LanesFile,
     ) -> Result<Vec<Vec<String>>, Error> {
         if task.script.is_none() && !task.split {
             return Ok(vec![tests.to_vec()]);
@@ -172,9 +181,16 @@ impl Dispatcher {
         };
         let history = TaskDurations::of(&origin.project, task);
         let estimates = self.fleet.estimate_tests(&history, tests).await?;
-        let scaling = &self.lanes().await?.settings.scaling;
-        let workers = self.fleet.workers().await?.len();
-        let workers = workers.max(scaling.workers_at_hand() as usize);
+        let ids: Vec<_> = self
+            .fleet
+            .workers()
+            .await?
+            .into_iter()
+            .map(|w| w.id)
+            .collect();
+        let workers = self.fleet.worker_abilities(&ids).await?;
+        let workers = workers.iter().filter(|w| w.labels.covers(requires)).count();
+        let workers = workers.max(lanes.scaling.workers_at_hand() as usize);
         let batches = perflane_scheduler::batch(&estimates, target, workers);
         let names = |batch: Vec<usize>| batch.into_iter().map(|i| tests[i].clone()).collect();
         Ok(batches.into_iter().map(names).collect())
@@ -223,6 +239,13 @@ impl Dispatcher {
         loop {
             draft.submitter.may_use(&new.build.lane)?;
             check_hosts(&new.inputs.tasks, &lanes.settings)?;
+            draft
+                .detail
+                .secrets
+                .clone_from(&lanes.settings.lane_detail(&new.build.lane).secrets);
+            if draft.detail.secrets.is_some() {
+                draft.detail.needs.insert(Feature::SECRETS);
+            }
             let accept = self
                 .fleet
                 .accept_detailed(&new, &draft.detail, &lanes, idempotency_key);

@@ -4,12 +4,28 @@ use perflane_dsi::bootstrap::PinnedTask;
 use perflane_dsi::config::{Config, ConfigError};
 use perflane_dsi::library::Library;
 use perflane_dsi::results::TYPES;
-use perflane_fleet::records::{Feature, Features};
+use perflane_fleet::records::{BuildDetail, Feature, Features, Script, Task};
 use perflane_formats::Error as FileError;
 use perflane_formats::results::Format;
 use perflane_formats::yaml::Node;
 
 use crate::error::Error;
+
+/// Adds the needs of the keys of the task at `index`.
+pub(super) fn add_of_task(build: &mut BuildDetail, index: u32, task: &Task) {
+    let detail = build.task(index);
+    let has_labels = !detail.requires.is_empty();
+    let many_reports = task
+        .script
+        .as_ref()
+        .is_some_and(Script::may_have_many_reports);
+    if many_reports || detail.retries > 0 || !detail.quarantine.is_empty() {
+        build.needs.insert(Feature::SUITES);
+    }
+    if has_labels {
+        build.needs.insert(Feature::LABELS);
+    }
+}
 
 /// Adds the needs of a task's modules. Those of `results:` and `metrics:` follow from its detail.
 pub(super) fn add(

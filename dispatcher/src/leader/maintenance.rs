@@ -174,7 +174,7 @@ impl ScheduleLoop {
             .is_none_or(|at| at.elapsed() > SHOW_AT_LEAST_EVERY)
         {
             let mut overview = self.mirror.scheduler.explain(now());
-            self.mirror.explain_suspended(&mut overview);
+            self.mirror.explain_needs(&mut overview);
             overview.undelivered = self.tickets.fault();
             self.lead.show(&overview, OVERVIEW_LASTS).await?;
             self.timers.shown = Some(Instant::now());

@@ -4,9 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use perflane_fleet::lanes::LanesInForce;
-use perflane_fleet::records::{Activity, Build, Features, Job, JobQueue, JobState, Task, Worker};
+use perflane_fleet::records::{
+    Abilities, Activity, Build, Features, Job, JobQueue, JobState, Task, Worker,
+};
 use perflane_fleet::{Error, Layout, Lead, Seen, StoreEvent, now};
-use perflane_scheduler::{self as scheduler, BuildId, Event, JobId, Scheduler, WorkerId};
+use perflane_scheduler::{
+    self as scheduler, BuildId, ClusterKey, Event, JobId, Labels, Note, Plan, Scheduler, WorkerId,
+};
 
 pub(super) struct Mirror {
     pub(super) lead: Lead,
@@ -14,6 +18,8 @@ pub(super) struct Mirror {
     pub(super) lanes: Option<Seen<LanesInForce>>,
     pub(super) builds: BTreeMap<BuildId, OpenBuild>,
     pub(super) workers: HashMap<WorkerId, KnownWorker>,
+    /// Workers whose abilities, which the change log does not hold, are still to be read.
+    unread: Vec<WorkerId>,
     /// The queues of jobs with needs that this leader has listed for the workers.
     pub(super) listed_queues: HashSet<JobQueue>,
     /// Builds that have not yet been checked for superseding older ones.
@@ -26,18 +32,28 @@ pub(super) struct OpenBuild {
     pub(super) record: Seen<Build>,
     pub(super) jobs: HashMap<u32, Seen<Job>>,
     layout: Option<Layout>,
+    /// None if its inputs cannot be read.
     tasks: Option<Arc<[Task]>>,
-    /// Read with `tasks`, which is before the build is planned. Empty until then.
     pub(super) needs: Features,
-    /// The scheduler releases and cuts none of its jobs, and admits the builds behind it unless
-    /// the lane is serial.
-    pub(super) suspended: bool,
+    /// The labels that each of its clusters requires.
+    pub(super) requires: BTreeMap<ClusterKey, Labels>,
 }
 
 pub(super) struct KnownWorker {
     pub(super) record: Worker,
-    /// None until a build has needs.
-    pub(super) features: Option<Features>,
+    pub(super) abilities: Abilities,
+}
+
+impl OpenBuild {
+    fn cluster_of(&self, job: &JobId) -> Option<&ClusterKey> {
+        let layout = self.layout.as_ref()?;
+        let group = layout.positions.get(job.start as usize)?.group;
+        Some(&layout.groups.get(group as usize)?.cluster)
+    }
+
+    fn queue(&self, requires: Labels) -> JobQueue {
+        JobQueue::new(self.record.lane.clone(), self.needs.clone()).requiring(requires)
+    }
 }
 
 impl Mirror {
@@ -49,6 +65,7 @@ impl Mirror {
             lanes: None,
             builds: BTreeMap::new(),
             workers: HashMap::new(),
+            unread: Vec::new(),
             listed_queues: HashSet::new(),
             arrived: Vec::new(),
             uncounted: HashSet::new(),
@@ -60,6 +77,7 @@ impl Mirror {
         for build in fleet.open_builds().await? {
             let (id, planned) = (build.id.clone(), build.planned_at.is_some());
             mirror.put_build(build).await?;
+            mirror.read_promotion(&id).await?;
             if planned {
                 for job in fleet.jobs(&id).await? {
                     mirror.put_job(job);
@@ -81,26 +99,57 @@ impl Mirror {
     /// None if the job's build has ended.
     pub(super) fn queue_of(&self, job: &Job) -> Option<JobQueue> {
         let build = self.builds.get(&job.id.build)?;
-        Some(JobQueue::new(job.lane.clone(), build.needs.clone()))
+        let requires = build
+            .cluster_of(&job.id)
+            .and_then(|c| build.requires.get(c));
+        Some(build.queue(requires.cloned().unwrap_or_default()))
     }
 
-    /// Read once, and not before they are needed: most open builds are only waiting.
-    pub(super) async fn tasks(&mut self, id: &BuildId) -> Result<Arc<[Task]>, Error> {
-        let Some(build) = self.builds.get_mut(id) else {
-            return Ok(Arc::default());
-        };
-        let tasks = match build.tasks.take() {
-            Some(tasks) => tasks,
-            None => {
-                if build.record.planned_at.is_none() {
-                    self.lead.complete_retry(&build.record).await?;
-                }
-                let (tasks, needs) = self.lead.fleet().tasks_and_needs(id).await?;
-                build.needs = needs;
-                tasks.into()
+    /// It fails if the build's inputs cannot be read.
+    pub(super) async fn tasks(&self, id: &BuildId) -> Result<Arc<[Task]>, Error> {
+        match self.builds.get(id).map(|build| &build.tasks) {
+            None => Ok(Arc::default()),
+            Some(Some(tasks)) => Ok(Arc::clone(tasks)),
+            Some(None) => Ok(self.lead.fleet().demands(id).await?.tasks.into()),
+        }
+    }
+
+    /// It comes before each decision.
+    pub(super) async fn read_abilities(&mut self) -> Result<(), Error> {
+        let ids = std::mem::take(&mut self.unread);
+        let all = self.lead.fleet().worker_abilities(&ids).await?;
+        for (worker, abilities) in ids.into_iter().zip(all) {
+            if let Some(known) = self.workers.get_mut(&worker) {
+                let labels = abilities.features.beside(&abilities.labels);
+                known.abilities = abilities;
+                self.note(Note::Labels { worker, labels });
             }
-        };
-        Ok(Arc::clone(build.tasks.insert(tasks)))
+        }
+        Ok(())
+    }
+
+    /// Shows the scheduler a plan that is about to be stored, so that it can release jobs of it.
+    pub(super) fn assume_plan(&mut self, id: &BuildId, plan: &Plan) {
+        plan.events(id)
+            .into_iter()
+            .for_each(|event| self.observe(event));
+        if let Some(build) = self.builds.get_mut(id) {
+            let (positions, groups) = (plan.positions.clone(), plan.groups.clone());
+            build.layout = Some(Layout { positions, groups });
+        }
+    }
+
+    /// Undoes [`Mirror::assume_plan`].
+    pub(super) async fn forget_plan(&mut self, id: &BuildId) -> Result<(), Error> {
+        self.observe(Event::BuildGone(id.clone()));
+        if let Some(build) = self.builds.remove(id) {
+            self.put_build(build.record).await?;
+        }
+        self.read_promotion(id).await
+    }
+
+    fn note(&mut self, note: Note) {
+        self.scheduler.note(note, now());
     }
 
     fn observe(&mut self, event: Event) {
@@ -114,6 +163,8 @@ impl Mirror {
                 if let Some(file) = self.lanes.as_ref().map(|lanes| &lanes.settings) {
                     self.observe(Event::Lanes(file.lanes.clone(), file.scaling.sizing()));
                 }
+                let ids: Vec<_> = self.builds.keys().cloned().collect();
+                ids.iter().for_each(|id| self.note_owner(id));
             }
             StoreEvent::Build(build) => self.put_build(*build).await?,
             StoreEvent::Job(job) => self.put_job(job),
@@ -137,7 +188,8 @@ impl Mirror {
                 });
             }
             StoreEvent::SetUp { job, took } => {
-                if let Some(cluster) = self.cluster_of(&job) {
+                let build = self.builds.get(&job.build);
+                if let Some(cluster) = build.and_then(|build| build.cluster_of(&job)).cloned() {
                     self.observe(Event::SetUp {
                         build: job.build,
                         cluster,
@@ -154,12 +206,6 @@ impl Mirror {
         Ok(())
     }
 
-    fn cluster_of(&self, job: &JobId) -> Option<scheduler::ClusterKey> {
-        let layout = self.builds.get(&job.build)?.layout.as_ref()?;
-        let group = layout.positions.get(job.start as usize)?.group;
-        Some(layout.groups.get(group as usize)?.cluster.clone())
-    }
-
     async fn put_build(&mut self, record: Seen<Build>) -> Result<(), Error> {
         let id = record.id.clone();
         if record.ended.is_some() {
@@ -167,70 +213,110 @@ impl Mirror {
             self.observe(Event::BuildGone(id));
             return Ok(());
         }
-        let mut build = match self.builds.remove(&id) {
-            Some(known) => OpenBuild { record, ..known },
-            None => self.admit(record),
+        match self.builds.get_mut(&id) {
+            Some(known) if known.record.text() == record.text() => {
+                return self.read_promotion(&id).await;
+            }
+            Some(known) => known.record = record,
+            None => self.admit(record).await?,
+        }
+        let Some(build) = self.builds.get_mut(&id) else {
+            return Ok(());
         };
-        let is_newly_planned = build.record.planned_at.is_some() && build.layout.is_none();
-        if is_newly_planned {
+        let (is_planned, is_cancelled) = (
+            build.record.planned_at.is_some(),
+            build.record.cancelled.is_some(),
+        );
+        if is_planned && build.layout.is_none() {
             build.layout = self.lead.fleet().layout(&id).await?;
-            if let Some(event) = planned_event(&build) {
+            if let Some(event) = planned_event(build) {
                 self.observe(event);
             }
         }
-        if build.record.cancelled.is_some() {
+        if is_cancelled {
             self.observe(Event::BuildCancelled(id.clone()));
         }
-        self.builds.insert(id.clone(), build);
-        if is_newly_planned {
-            self.prepare_queue(&id).await?;
+        match is_planned {
+            true => self.list_queues(&id).await,
+            false => Ok(()),
         }
-        Ok(())
     }
 
-    /// Reads a planned build's needs, and lists its queue if it has any.
-    async fn prepare_queue(&mut self, id: &BuildId) -> Result<(), Error> {
-        match self.tasks(id).await {
-            // The build has ended since, or else the first worker that claims a job cancels it.
-            Err(Error::Missing { .. } | Error::Unreadable { .. }) => return Ok(()),
-            tasks => tasks?,
-        };
+    async fn list_queues(&mut self, id: &BuildId) -> Result<(), Error> {
         let build = &self.builds[id];
-        let queue = JobQueue::new(build.record.lane.clone(), build.needs.clone());
-        if !queue.needs.is_empty() && !self.listed_queues.contains(&queue) {
-            self.lead.list_queue(&queue).await?;
-            self.listed_queues.insert(queue);
+        let requires: HashSet<_> = build.requires.values().collect();
+        for queue in requires
+            .into_iter()
+            .map(|labels| build.queue(labels.clone()))
+        {
+            if !queue.needs.is_empty() && !self.listed_queues.contains(&queue) {
+                self.lead.list_queue(&queue).await?;
+                self.listed_queues.insert(queue);
+            }
         }
         Ok(())
     }
 
-    fn admit(&mut self, record: Seen<Build>) -> OpenBuild {
-        self.arrived.push(record.id.clone());
+    async fn admit(&mut self, record: Seen<Build>) -> Result<(), Error> {
+        let id = record.id.clone();
+        if record.planned_at.is_none() {
+            self.lead.complete_retry(&record).await?;
+        }
+        let demands = match self.lead.fleet().demands(&id).await {
+            // It is ended when it is admitted, or by the first worker that claims a job.
+            Err(Error::Missing { .. } | Error::Unreadable { .. }) => None,
+            demands => Some(demands?),
+        };
+        self.arrived.push(id.clone());
         self.observe(build_event(&record));
-        OpenBuild {
+        let mut build = OpenBuild {
             record,
             jobs: HashMap::new(),
             layout: None,
             tasks: None,
             needs: Features::default(),
-            suspended: false,
+            requires: BTreeMap::new(),
+        };
+        if let Some(demands) = demands {
+            let clusters = demands.tasks.iter().map(|task| task.cluster.clone());
+            build.requires = clusters.zip(demands.requires).collect();
+            (build.tasks, build.needs) = (Some(demands.tasks.into()), demands.needs);
+        }
+        let required =
+            |(cluster, labels): (&ClusterKey, _)| (cluster.clone(), build.needs.beside(labels));
+        let clusters = build.requires.iter().map(required).collect();
+        self.note(Note::Requires {
+            build: id.clone(),
+            clusters,
+        });
+        if !Features::supported().covers(&build.needs) {
+            // A later release may plan it differently. The scheduler leaves a cancelled build alone.
+            self.observe(Event::BuildCancelled(id.clone()));
+        }
+        self.builds.insert(id.clone(), build);
+        self.note_owner(&id);
+        Ok(())
+    }
+
+    fn note_owner(&mut self, id: &BuildId) {
+        if let (Some(lanes), Some(OpenBuild { record, .. })) = (&self.lanes, self.builds.get(id)) {
+            let lane = lanes.settings.lane_detail(&record.lane);
+            let owner = lane.owner(&record.origin, record.submitter.as_ref());
+            self.note(Note::Owner {
+                build: id.clone(),
+                owner,
+            });
         }
     }
 
-    /// The scheduler treats a cancelled build just as a suspended one must be treated. It cannot
-    /// undo a cancel, so to resume the build it is made to forget it and observe it again.
-    pub(super) fn set_suspended(&mut self, id: &BuildId, suspended: bool) {
-        let Some(build) = self.builds.get_mut(id) else {
-            return;
-        };
-        build.suspended = suspended;
-        if suspended {
-            return self.observe(Event::BuildCancelled(id.clone()));
+    async fn read_promotion(&mut self, id: &BuildId) -> Result<(), Error> {
+        if let Some(at) = self.lead.fleet().promoted_at(id).await? {
+            self.note(Note::Promoted {
+                build: id.clone(),
+                at,
+            });
         }
-        let mut events = vec![Event::BuildGone(id.clone()), build_event(&build.record)];
-        events.extend(planned_event(build));
-        events.extend(build.jobs.values().map(|job| job_event(job)));
-        events.into_iter().for_each(|event| self.observe(event));
+        Ok(())
     }
 
     fn put_job(&mut self, job: Seen<Job>) {
@@ -242,10 +328,12 @@ impl Mirror {
     }
 
     fn put_worker(&mut self, worker: Worker) {
-        let features = self.workers.remove(&worker.id).and_then(|old| old.features);
-        let record = worker.clone();
+        let known = self.workers.remove(&worker.id).map(|old| old.abilities);
+        self.unread
+            .extend(known.is_none().then(|| worker.id.clone()));
+        let (record, abilities) = (worker.clone(), known.unwrap_or_default());
         self.workers
-            .insert(worker.id.clone(), KnownWorker { record, features });
+            .insert(worker.id.clone(), KnownWorker { record, abilities });
         self.observe(Event::Worker {
             id: worker.id,
             only: worker.only,

@@ -1,7 +1,8 @@
 //! The loop around the scheduler: read what changed, ask what to do, write it.
 //!
 //! The leader learns of its own writes from the change log, like anyone else's, so the scheduler
-//! only ever sees what is stored, in the order in which it was stored.
+//! only ever sees what is stored, in the order in which it was stored. The one exception is a plan
+//! that is about to be stored, so that the same write can release its first jobs.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -9,13 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use perflane_fleet::queue::Queue;
-use perflane_fleet::records::{Features, Task, Unit};
+use perflane_fleet::records::{Task, Unit};
 use perflane_fleet::{ChangeFeed, Error, Lead, StoreEvent, now};
 use perflane_scheduler::{Action, BuildId, Group};
 
 use super::maintenance::Timers;
 use super::mirror::Mirror;
-use super::needs::Allowances;
 use super::tickets::Tickets;
 use crate::scaling::Scaler;
 
@@ -63,11 +63,11 @@ impl ScheduleLoop {
                 self.timers.note_change();
                 self.mirror.apply(change).await?;
             }
-            let allowances = self.mirror.match_needs().await?;
+            self.mirror.read_abilities().await?;
             let actions = self.mirror.scheduler.decide(now());
-            self.perform(actions, allowances).await?;
+            self.perform(actions).await?;
             if let Some(lanes) = &self.mirror.lanes {
-                scaler.adjust(&lanes.settings.scaling, &self.mirror.scheduler);
+                scaler.adjust(&lanes.settings, &mut self.mirror.scheduler);
             }
             self.maintain().await?;
             timeout = match self.mirror.builds.is_empty() {
@@ -77,11 +77,8 @@ impl ScheduleLoop {
         }
     }
 
-    async fn perform(
-        &mut self,
-        actions: Vec<Action>,
-        mut allowances: Allowances,
-    ) -> Result<(), Error> {
+    async fn perform(&mut self, actions: Vec<Action>) -> Result<(), Error> {
+        let is_alone = actions.len() == 1;
         let (mut releases, mut withdrawals) = (Vec::new(), Vec::new());
         let mut slower = Vec::new();
         for action in actions {
@@ -91,12 +88,11 @@ impl ScheduleLoop {
                 action => slower.push(action),
             }
         }
-        releases.retain(|job| allowances.take(job));
         self.lead.withdraw(&withdrawals).await?;
         self.lead.release(&releases).await?;
         for action in slower {
             match action {
-                Action::Split(build) => self.split(&build).await?,
+                Action::Split(build) => self.split(&build, is_alone).await?,
                 Action::Finish(build) => self.finish(&build).await?,
                 Action::Cut { job, at } => {
                     if let Some(job) = self.mirror.job(&job) {
@@ -109,8 +105,8 @@ impl ScheduleLoop {
         Ok(())
     }
 
-    async fn split(&mut self, id: &BuildId) -> Result<(), Error> {
-        match self.plan(id).await {
+    async fn split(&mut self, id: &BuildId, is_alone: bool) -> Result<(), Error> {
+        match self.plan(id, is_alone).await {
             // The scheduler reserves workers for an admitted build, so one that cannot be read must
             // end.
             Err(error @ (Error::Missing { .. } | Error::Unreadable { .. })) => {
@@ -125,17 +121,14 @@ impl ScheduleLoop {
     }
 
     /// Durations are read now rather than at acceptance, as earlier builds have added to them
-    /// since.
-    async fn plan(&mut self, id: &BuildId) -> Result<(), Error> {
+    /// since. Jobs are released with the plan only if it `is_alone` in its decision, as the
+    /// scheduler has yet to see what else that did.
+    async fn plan(&mut self, id: &BuildId, is_alone: bool) -> Result<(), Error> {
         let Some(build) = self.mirror.builds.get(id).map(|b| b.record.clone()) else {
             return Ok(());
         };
         let fleet = self.lead.fleet();
         let (tasks, units) = futures::try_join!(self.mirror.tasks(id), fleet.units(&build))?;
-        if !Features::supported().covers(&self.mirror.builds[id].needs) {
-            // A later release may plan it differently. It is suspended until one leads.
-            return Ok(());
-        }
         let (estimates, setups) = futures::try_join!(
             fleet.estimate_units(&build.origin.project, &tasks, &units),
             fleet.estimate_setups(&tasks),
@@ -143,7 +136,24 @@ impl ScheduleLoop {
         let groups = groups(&tasks, &setups, &units, &estimates.units);
         let plan = self.mirror.scheduler.split(id, &groups);
         tracing::debug!("build {id} is split into {} jobs", plan.jobs.len());
-        self.lead.plan(&build, &units, plan).await
+        self.mirror.assume_plan(id, &plan);
+        let next = is_alone.then(|| self.mirror.scheduler.decide(now()));
+        let released = next
+            .into_iter()
+            .flatten()
+            .filter_map(|action| match action {
+                Action::Release { job, .. } if job.build == *id => Some(job),
+                _ => None,
+            });
+        let released: Vec<_> = released.collect();
+        match self
+            .lead
+            .plan_and_release(&build, &units, plan, &released)
+            .await?
+        {
+            true => Ok(()),
+            false => self.mirror.forget_plan(id).await,
+        }
     }
 
     pub(super) async fn finish(&mut self, id: &BuildId) -> Result<(), Error> {

@@ -11,10 +11,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use perflane_fleet::instances::{LaunchError, Launcher};
-use perflane_fleet::lanes::{Scaling, ScalingKind};
-use perflane_fleet::records::{Activity, Worker};
+use perflane_fleet::lanes::{LanesFile, Scaling, ScalingKind};
+use perflane_fleet::records::{Abilities, Activity, Worker};
 use perflane_fleet::{Lead, now};
-use perflane_scheduler::{Scheduler, Sizer};
+use perflane_scheduler::{Labels, Note, Scheduler, Sizer};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -44,11 +44,15 @@ pub(crate) struct Scaler {
     launchers: Option<Launchers>,
     settings: Scaling,
     pool: Option<Pool>,
+    /// What the scheduler was last told of new workers.
+    told: Option<Note>,
 }
 
 /// The state that goes with one provider and its settings.
 struct Pool {
     sizer: Sizer,
+    /// Of the provider's workers, besides those in the lanes file.
+    labels: Labels,
     sized: Instant,
     /// None before the first survey.
     room: Option<u32>,
@@ -66,6 +70,7 @@ impl Scaler {
             launchers,
             settings: Scaling::default(),
             pool: None,
+            told: None,
         }
     }
 
@@ -85,10 +90,20 @@ impl Scaler {
         }
     }
 
-    pub(crate) fn adjust(&mut self, settings: &Scaling, scheduler: &Scheduler) {
-        if *settings != self.settings {
-            self.settings = settings.clone();
+    pub(crate) fn adjust(&mut self, lanes: &LanesFile, scheduler: &mut Scheduler) {
+        if lanes.scaling != self.settings {
+            self.settings = lanes.scaling.clone();
             self.pool = self.open();
+        }
+        if let Some(pool) = &self.pool {
+            let own = Abilities::here(&lanes.scaling_detail.labels.clone().with(&pool.labels));
+            let growth = Note::Growth {
+                labels: own.features.beside(&own.labels),
+                preference: lanes.scaling_detail.prefer.unwrap_or_default(),
+            };
+            if self.told.as_ref() != Some(&growth) {
+                scheduler.note(self.told.insert(growth).clone(), now());
+            }
         }
         if let Some(pool) = &mut self.pool {
             pool.read_reports();
@@ -101,6 +116,8 @@ impl Scaler {
         let launcher = self.launchers.as_ref().filter(wanted)?(&self.settings)
             .inspect_err(|error| tracing::error!("the pool is not scaled: {error}"))
             .ok()?;
+        let with_aws = || Abilities::flags(&[Abilities::AWS, Abilities::EC2]);
+        let labels = launcher.labels().unwrap_or_else(with_aws);
         let (requests, inbox) = mpsc::unbounded_channel();
         let (outbox, reports) = mpsc::unbounded_channel();
         let wake = Arc::new(Notify::new());
@@ -108,6 +125,7 @@ impl Scaler {
         let reconciler = tokio::spawn(reconciler.run(inbox, Arc::clone(&wake)));
         Some(Pool {
             sizer: Sizer::default(),
+            labels,
             sized: Instant::now(),
             room: None,
             awaits_answer: false,

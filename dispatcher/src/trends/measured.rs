@@ -45,6 +45,8 @@ struct TestOutcome {
     /// Why a run of it does not count.
     fault: Option<String>,
     warnings: Vec<String>,
+    /// It failed in quarantine.
+    is_excused: bool,
 }
 
 /// A measurement of `build` that has no values yet.
@@ -145,6 +147,7 @@ impl BuildMetrics {
             .entry((result.task as usize, test.name.clone()))
             .or_default();
         outcome.warnings.extend_from_slice(&detail.warnings);
+        outcome.is_excused |= detail.quarantined && test.status == TestStatus::Skipped;
         let name = |metric: &str, threads| SeriesName {
             project: build.origin.project.clone(),
             branch: build.origin.branch.clone(),
@@ -216,7 +219,8 @@ impl BuildMetrics {
         self.place_of(name).is_some_and(has)
     }
 
-    /// Why the build lacks the metric `name`. None if its `metrics:` ignores it.
+    /// Why the build lacks the metric `name`. None if its `metrics:` ignores it, or its test failed
+    /// in quarantine.
     pub(super) fn why_missing(&self, name: &SeriesName) -> Option<String> {
         let Some(task) = self.place_of(name) else {
             return Some("its task is not in this build".into());
@@ -228,6 +232,9 @@ impl BuildMetrics {
         let Some(outcome) = self.tests.get(&(task, name.test.clone())) else {
             return Some("its test did not run".into());
         };
+        if outcome.is_excused {
+            return None;
+        }
         let with_threads = |threads| SeriesName {
             threads,
             ..name.clone()

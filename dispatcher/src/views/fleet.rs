@@ -1,8 +1,11 @@
 //! The fleet as a whole: lanes, workers, and the builds that are open or have just ended.
 
+use std::time::Duration;
+
 use perflane_fleet::lanes::LanesFile;
+use perflane_fleet::now;
 use perflane_fleet::records::{Activity, Worker};
-use perflane_scheduler::{LaneOverview, PoolOverview};
+use perflane_scheduler::{Labels, LaneOverview, PoolOverview};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,6 +14,7 @@ use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 
 const RECENT_BUILDS: usize = 10;
+const SHOW_TAKEN_OUT_FOR: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
@@ -22,6 +26,9 @@ pub struct FleetView {
     #[schema(value_type = Object)]
     pub pool: PoolOverview,
     pub workers: Vec<WorkerView>,
+    /// The workers that left within the last day because they alone failed at some tests.
+    #[serde(default)]
+    pub taken_out: Vec<TakenOutView>,
     /// Every open build and the newest others, newest first.
     pub builds: Vec<BuildSummary>,
 }
@@ -39,6 +46,19 @@ pub struct WorkerView {
     pub permanent: bool,
     /// The lanes that it serves, if not all.
     pub only: Option<Vec<String>>,
+    #[serde(default)]
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct TakenOutView {
+    pub id: String,
+    pub host: String,
+    pub at: String,
+    /// A failure of a test that another worker then ran.
+    pub cause: String,
 }
 
 impl From<Worker> for WorkerView {
@@ -57,6 +77,7 @@ impl From<Worker> for WorkerView {
             pid: worker.pid,
             started_at: time(worker.started_at),
             permanent: worker.permanent,
+            labels: Labels::NONE,
             only: worker
                 .only
                 .map(|only| only.into_iter().map(|l| l.0).collect()),
@@ -80,12 +101,26 @@ pub struct LanesView {
 impl Dispatcher {
     pub async fn fleet_view(&self) -> Result<FleetView, Error> {
         let fleet = &self.fleet;
-        let (overview, workers, open, recent) = futures::try_join!(
+        let (overview, workers, mut taken_out, open, recent) = futures::try_join!(
             fleet.overview(),
             fleet.workers(),
+            fleet.taken_out(),
             fleet.open_builds(),
             fleet.builds(None, RECENT_BUILDS),
         )?;
+        let ids: Vec<_> = workers.iter().map(|worker| worker.id.clone()).collect();
+        let workers = workers.into_iter().zip(fleet.worker_abilities(&ids).await?);
+        let workers = workers.map(|(worker, abilities)| WorkerView {
+            labels: abilities.labels,
+            ..worker.into()
+        });
+        taken_out.retain(|worker| now().since(worker.at) < SHOW_TAKEN_OUT_FOR);
+        let taken_out = taken_out.into_iter().map(|worker| TakenOutView {
+            id: worker.id.0,
+            host: worker.host,
+            at: time(worker.at),
+            cause: worker.cause,
+        });
         let mut builds = recent.builds;
         builds.extend(open);
         builds.sort_by_key(|build| std::cmp::Reverse((build.accepted_at, build.id.clone())));
@@ -96,7 +131,8 @@ impl Dispatcher {
             scheduling,
             lanes: overview.lanes,
             pool: overview.pool,
-            workers: workers.into_iter().map(Into::into).collect(),
+            workers: workers.collect(),
+            taken_out: taken_out.collect(),
             builds,
         })
     }

@@ -7,17 +7,19 @@ mod result;
 mod rows;
 mod scenario;
 mod timeline;
+mod usage;
 
 use std::time::{Duration, UNIX_EPOCH};
 
 use perflane_scheduler::Timestamp;
 
 pub use build::{BuildList, BuildProgress, BuildSummary, BuildView, RunningUnit};
-pub use fleet::{FleetView, LanesView, WorkerView};
+pub use fleet::{FleetView, LanesView, TakenOutView, WorkerView};
 pub use logs::{LogPage, LogView};
 pub(crate) use result::BuildResult;
 pub use rows::{ArchiveView, CheckView, SetbackView, TaskName, TestRow};
 pub(crate) use timeline::Timeline;
+pub use usage::{Days, FlakyTest, FlakyView, UsageKey, UsageRow, UsageView};
 
 /// RFC 3339, in UTC.
 pub(crate) fn time(at: Timestamp) -> String {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use perflane_fleet::Running;
 use perflane_fleet::records::{
-    DetailedEntry, FailedCheck, JournalEntry, Machine, Setback, Task, TestResult, TestStatus, Unit,
+    DetailedEntry, FailedCheck, FailedTry, JournalEntry, Machine, Setback, Task, TestResult,
+    TestStatus, Unit,
 };
 use perflane_formats::metric::{Measured, with_details};
 use perflane_formats::perf::Metric;
@@ -46,6 +47,15 @@ pub struct TestRow {
     pub status: TestStatus,
     pub worker: Option<String>,
     pub attempts: u32,
+    /// It failed, and passed when it was run again.
+    #[serde(default)]
+    pub flaky: bool,
+    /// Its failure does not fail the build, and gives it the status `skipped`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub quarantined: bool,
+    /// The failures that its status does not show, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<FailedTry>,
     pub duration_s: Option<f64>,
     /// [`TestRow::measured`] gives them with their units and samples.
     #[serde(skip)]
@@ -121,6 +131,10 @@ impl TestRow {
         })
     }
 
+    pub fn failed_in_quarantine(&self) -> bool {
+        self.quarantined && self.status == TestStatus::Skipped && !self.failures.is_empty()
+    }
+
     /// None unless `entry` is a result.
     pub(super) fn ended(tasks: &[Task], entry: &DetailedEntry) -> Vec<Self> {
         let Some(result) = entry.record.result() else {
@@ -144,6 +158,9 @@ impl TestRow {
                 status: test.status,
                 worker: Some(result.worker.to_string()),
                 attempts: result.attempts,
+                flaky: detail.flaky,
+                quarantined: detail.quarantined,
+                failures: detail.failures,
                 duration_s: test.duration.map(|duration| duration.as_secs_f64()),
                 metrics: test.metrics.clone(),
                 measured: with_details(&test.metrics, &detail.metrics).collect(),
@@ -176,6 +193,9 @@ impl TestRow {
             status: running.map_or(status, |_| TestStatus::Running),
             worker: running.map(|running| running.holder.worker.to_string()),
             attempts: running.map_or(0, |running| running.attempts),
+            flaky: false,
+            quarantined: false,
+            failures: Vec::new(),
             duration_s: None,
             metrics: Vec::new(),
             measured: Vec::new(),

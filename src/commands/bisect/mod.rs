@@ -8,8 +8,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use perflane_dispatcher::Dispatcher;
 use perflane_dispatcher::bisection::{BisectionList, BisectionView};
+use perflane_dispatcher::{Dispatcher, intake};
 use perflane_formats::metric::Share;
 use reqwest::Method;
 
@@ -149,6 +149,13 @@ impl Args {
             return Err(Failure::bad_input(
                 "--no-wait needs a dispatcher: set PERFLANE_URL, or start `perflane dispatcher`",
             ));
+        }
+        if let (Some(_), Request::Build { build, .. }) = (own, &request) {
+            let library = self.target.settings.library()?;
+            // The dispatcher reports any other fault of the build.
+            if let Ok(checked) = intake::check(&build.gathered.submission, &library) {
+                self.worker_options.check_labels(&checked)?;
+            }
         }
         let started = request.send(self, client, own.is_some()).await?;
         let id = &started.summary.id;

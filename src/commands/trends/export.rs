@@ -5,18 +5,12 @@ use std::io;
 use perflane_dispatcher::trends::SeriesView;
 use perflane_formats::perf::Better;
 
+use crate::report::csv_text as text;
+
 const HEADINGS: [&str; 13] = [
     "project", "branch", "variant", "task", "test", "metric", "threads", "better", "revision",
     "order", "time", "value", "unit",
 ];
-
-/// A spreadsheet would run text that looks like a formula.
-fn text(text: &str) -> String {
-    match text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-        true => format!("'{text}"),
-        false => text.to_owned(),
-    }
-}
 
 pub(super) fn csv(series: &[SeriesView]) -> io::Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());

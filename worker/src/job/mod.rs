@@ -1,6 +1,8 @@
 //! One claimed job: its units in order, each set up, run and recorded.
 
+mod failure;
 mod pairs;
+mod retries;
 mod samples;
 
 use std::collections::VecDeque;
@@ -9,8 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use perflane_fleet::records::{
-    Archive, Build, BuildDetail, Detailed, Features, Inputs, PlannedUnit, Progress, TestDetail,
-    TestStatus, UnitResult,
+    Archive, Build, BuildDetail, Detailed, Inputs, PlannedUnit, Progress, TestDetail, UnitResult,
 };
 use perflane_fleet::{Claim, Fleet, Token, now, retry_store};
 use perflane_scheduler::{BuildId, Lane, WorkerId};
@@ -18,6 +19,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::Error;
+use crate::health::Failure;
 use crate::heartbeat::FleetState;
 use crate::runner::{Assignment, Outcome, Runner, UnitProgress, Warmth};
 use crate::signals::Signals;
@@ -29,7 +31,7 @@ const SLOWEST_REPORTS: Duration = Duration::from_secs(5);
 /// How a job ended, as far as that shows whether the worker is healthy.
 pub(crate) enum JobEnd {
     Ran,
-    InfrastructureFailed { unit: u32 },
+    Failed(Box<Failure>),
     Inconclusive,
 }
 
@@ -40,6 +42,13 @@ struct Attempt {
     details: Vec<TestDetail>,
 }
 
+impl Attempt {
+    /// Whether its result is that of its tests.
+    fn has_run(&self) -> bool {
+        self.was_set_up && !self.outcome.spoiled
+    }
+}
+
 type DetailedInputs = Detailed<Inputs, BuildDetail>;
 
 /// The inputs of the build that a worker last served. They never change, and grow with the build.
@@ -47,12 +56,6 @@ type DetailedInputs = Detailed<Inputs, BuildDetail>;
 pub(crate) struct LastInputs(Option<(BuildId, Arc<DetailedInputs>)>);
 
 impl LastInputs {
-    /// Empty if the inputs of that build were not read.
-    pub(crate) fn needs_of(&self, id: &BuildId) -> Features {
-        let known = self.0.as_ref().filter(|(build, _)| build == id);
-        known.map_or_else(Features::default, |(_, inputs)| inputs.detail.all_needs())
-    }
-
     async fn of(
         &mut self,
         fleet: &Fleet,
@@ -81,6 +84,10 @@ pub(crate) struct JobRun<'a> {
     cancel: CancellationToken,
     /// The plan from the current position on, as far as it has been read.
     ahead: VecDeque<PlannedUnit>,
+    /// What its units shared, once they have run.
+    archive: Option<Archive>,
+    /// A task for which no other worker is going to find the program either.
+    lacks_everywhere: Option<u32>,
 }
 
 /// What stays the same through a job.
@@ -109,11 +116,14 @@ impl<'a> JobRun<'a> {
             fleet_state: fleet_state.clone(),
             cancel: signals.abort.child_token(),
             ahead: VecDeque::new(),
+            archive: None,
+            lacks_everywhere: None,
         }
     }
 
+    /// [`JobRun::end`] must follow.
     pub(crate) async fn run(
-        mut self,
+        &mut self,
         runner: &mut dyn Runner,
         inputs: &mut LastInputs,
     ) -> Result<JobEnd, Error> {
@@ -126,11 +136,16 @@ impl<'a> JobRun<'a> {
                 tracing::error!("job {id} cannot run: {reason}");
                 let cancel = retry_store(|| self.fleet.cancel(&id.build, &reason));
                 self.signals.unless_aborted(cancel).await?;
-                self.signals.unless_aborted(self.claim.end(None)).await?;
                 Ok(JobEnd::Inconclusive)
             }
             outcome => outcome,
         }
+    }
+
+    /// Does nothing if the job was handed back or taken away.
+    pub(crate) async fn end(&mut self) -> Result<(), Error> {
+        let end = self.claim.end(self.archive.as_ref());
+        self.signals.unless_aborted(end).await
     }
 
     async fn run_units(
@@ -139,51 +154,55 @@ impl<'a> JobRun<'a> {
         inputs: &mut LastInputs,
     ) -> Result<JobEnd, Error> {
         let Some(context) = self.load(inputs).await? else {
-            self.signals.unless_aborted(self.claim.end(None)).await?;
             return Ok(JobEnd::Inconclusive);
         };
         let (mut end, mut last) = (JobEnd::Inconclusive, None);
         while self.may_go_on().await? {
             let planned = last.insert(self.current().await?);
-            let unit = self.assign(&context, planned);
-            let pairing = context.inputs.detail.pairing.as_ref();
-            let attempt = match pairing.filter(|_| unit.task().runs_in_pairs()) {
-                Some(pairing) => self.run_pairs(runner, &context, planned, pairing).await?,
-                None => {
-                    let set_up = self.set_up(runner, &unit).await?;
-                    self.run_after(set_up, runner, &unit).await
-                }
-            };
-            let Some(Attempt {
-                mut outcome,
-                was_set_up,
-                details,
-            }) = attempt
-            else {
+            let Some(mut attempt) = self.attempt(runner, &context, planned, 0).await? else {
                 break;
             };
-            if !outcome.spoiled && was_set_up {
-                self.record(&outcome.result, &details).await?;
-                end = JobEnd::Ran;
-                continue;
+            let elsewhere = self.goes_elsewhere(&context, planned, &attempt).await?;
+            if elsewhere || !attempt.has_run() {
+                let shared = runner.collect(&self.assign(&context, planned)).await;
+                let result = &mut attempt.outcome.result;
+                result.archive = result.archive.take().or(shared);
+                return self.fail(&context, attempt, elsewhere).await;
             }
-            let shared = runner.collect(&unit).await;
-            outcome.result.archive = outcome.result.archive.or(shared);
-            return self.fail(outcome, was_set_up).await;
+            let Some(attempt) = self.retry(runner, &context, planned, attempt).await? else {
+                break;
+            };
+            self.record(&attempt.outcome.result, &attempt.details)
+                .await?;
+            end = JobEnd::Ran;
         }
-        let mut archive = None;
         if let Some(planned) = &last {
             let path = runner.collect(&self.assign(&context, planned)).await;
-            archive = path.map(|path| Archive {
+            self.archive = path.map(|path| Archive {
                 task: planned.unit.task,
                 worker: self.worker.clone(),
                 path,
             });
         }
-        self.signals
-            .unless_aborted(self.claim.end(archive.as_ref()))
-            .await?;
         Ok(end)
+    }
+
+    /// Sets a unit up and runs it, after `retry` runs in which it failed.
+    async fn attempt(
+        &mut self,
+        runner: &mut dyn Runner,
+        context: &JobContext,
+        planned: &PlannedUnit,
+        retry: u32,
+    ) -> Result<Option<Attempt>, Error> {
+        let mut unit = self.assign(context, planned);
+        unit.retry = retry;
+        let pairing = context.inputs.detail.pairing.as_ref();
+        if let Some(pairing) = pairing.filter(|_| unit.task().runs_in_pairs()) {
+            return self.run_pairs(runner, context, planned, pairing).await;
+        }
+        let set_up = self.set_up(runner, &unit).await?;
+        Ok(self.run_after(set_up, runner, &unit).await)
     }
 
     /// None if the unit gets no result, as the job was taken away or the worker must stop.
@@ -288,6 +307,7 @@ impl<'a> JobRun<'a> {
             glimpse: &context.glimpse,
             build_detail: &context.inputs.detail,
             turn: None,
+            retry: 0,
         }
     }
 
@@ -354,33 +374,5 @@ impl<'a> JobRun<'a> {
         self.signals
             .unless_aborted(self.claim.record_detailed(result, details))
             .await
-    }
-
-    /// Hands the job back for another attempt. If its set-up has failed on the last attempt, every
-    /// remaining unit gets the same result.
-    async fn fail(&mut self, outcome: Outcome, was_set_up: bool) -> Result<JobEnd, Error> {
-        let Outcome { result, spoiled } = outcome;
-        let attempts = self.fleet_state.borrow().lanes.settings.workers.attempts;
-        let first = result.tests.first();
-        let status = first.map_or(TestStatus::Error, |test| test.status);
-        let message = first.and_then(|t| t.message.clone()).unwrap_or_default();
-        tracing::warn!("job {}: {message}", self.claim.job().id);
-        if was_set_up || (spoiled && self.claim.job().attempts < attempts) {
-            self.signals
-                .unless_aborted(self.claim.fail(&result, attempts))
-                .await?;
-        } else {
-            self.record(&result, &[]).await?;
-            while self.may_go_on().await? {
-                let planned = self.current().await?;
-                let result = UnitResult::unjudged(&planned, self.worker, status, &message);
-                self.record(&result, &[]).await?;
-            }
-            self.signals.unless_aborted(self.claim.end(None)).await?;
-        }
-        Ok(match spoiled {
-            true => JobEnd::InfrastructureFailed { unit: result.unit },
-            false => JobEnd::Inconclusive,
-        })
     }
 }

@@ -3,29 +3,36 @@
 use std::time::Duration;
 
 use perflane_dsi::host::Ending;
-use perflane_fleet::records::{FailedCheck, Log, TestResult, TestStatus, UnitResult};
+use perflane_fleet::records::{FailedCheck, Log, TestResult, TestStatus};
 use perflane_formats::junit::{self, Case, Status};
 
 use super::dsi_task::failed;
 use super::keep::shortened;
+use super::reports::Reported;
 
 /// One broken import can fail every file of a suite, and a result stays in the store's memory.
 const MOST_UNLISTED: usize = 10;
 const LONGEST_NAME: usize = 200;
 const LINES_QUOTED: usize = 10;
 
-pub(super) fn judge(
-    result: &mut UnitResult,
-    tests: &[String],
-    ending: Ending,
-    report: Result<Vec<Case>, String>,
-) {
-    let cases = report.as_deref().unwrap_or_default();
+/// What one run of a batch's command has shown.
+pub(super) struct Judged {
+    pub(super) tests: Vec<TestResult>,
+    pub(super) failed_checks: Vec<FailedCheck>,
+    /// The places in `tests` of those that no report mentions.
+    pub(super) unreported: Vec<usize>,
+    /// Those that passed when the runner itself ran them again.
+    pub(super) flaky: Vec<usize>,
+}
+
+/// `output` is the end of what the command printed.
+pub(super) fn judge(tests: &[String], ending: Ending, report: &Reported, output: &str) -> Judged {
+    let (parsed, cases) = (&report.parsed, &report.parsed.cases[..]);
     let unreported = |name: &str| {
         let cause = report
-            .as_ref()
-            .err()
-            .map_or("its batch did not report it", |f| f);
+            .fault
+            .as_deref()
+            .unwrap_or("its batch did not report it");
         let (status, message) = match ending {
             Ending::Cancelled => (TestStatus::Cancelled, None),
             Ending::Exited(0) => (TestStatus::Error, Some(cause.to_owned())),
@@ -36,27 +43,55 @@ pub(super) fn judge(
             ..TestResult::new(name, status)
         }
     };
-    let judge = |(name, case): (&String, Option<Case>)| match case {
-        Some(case) => reported(name, &case),
+    let judge = |(name, case): (&String, &Option<Case>)| match case {
+        Some(case) => reported(name, case),
         None => unreported(name),
     };
-    let outcomes = junit::by_test(tests, cases);
-    result.tests = tests.iter().zip(outcomes).map(judge).collect();
+    let empty = junit::by_test(tests, &parsed.empty_suites);
+    let outcomes = junit::by_test(tests, cases).into_iter().zip(empty);
+    // A runner that failed may list a suite as empty because it never got to it.
+    let outcomes = outcomes
+        .map(|(own, empty)| own.or(empty.filter(|_| ending.succeeded() || has_failure(cases))));
+    let outcomes: Vec<_> = outcomes.collect();
+    let results: Vec<_> = tests.iter().zip(&outcomes).map(judge).collect();
+    let rerun: Vec<_> = parsed
+        .rerun
+        .iter()
+        .map(|&case| cases[case].clone())
+        .collect();
+    let rerun = junit::by_test(tests, &rerun);
+    let places = || 0..tests.len();
+    let is_flaky =
+        |&test: &usize| rerun[test].is_some() && results[test].status == TestStatus::Passed;
     let unlisted = junit::unlisted_failures(tests, cases);
     let (shown, rest) = unlisted.split_at(unlisted.len().min(MOST_UNLISTED));
-    let checks = &mut result.failed_checks;
-    checks.extend(shown.iter().copied().map(unlisted_failure));
+    let mut checks: Vec<_> = shown.iter().copied().map(unlisted_failure).collect();
     if !rest.is_empty() {
         let evidence = format!("{} more failure(s) belong to no listed test", rest.len());
         checks.push(failed("report", &evidence));
     }
+    let unreported: Vec<_> = places().filter(|&test| outcomes[test].is_none()).collect();
+    // A file that cannot be read may hold a failure of a test that another file has passed.
+    if let Some(fault) = report.fault.as_ref().filter(|_| unreported.is_empty()) {
+        checks.push(failed("report", fault));
+    }
     // A runner can also fail without a word in its report, such as while it shuts down.
-    let is_green = unlisted.is_empty() && result.tests.iter().all(|t| t.status.is_green());
+    let is_green = unlisted.is_empty() && results.iter().all(|t| t.status.is_green());
     if ending != Ending::Exited(0) && is_green {
-        let output = last_lines(result.log.as_ref().map_or("", |log| &log.tail));
+        let output = last_lines(output);
         let evidence = format!("every test of a batch passed, but its `cmd` {ending}\n{output}");
         checks.push(failed("exit", evidence.trim_end()));
     }
+    Judged {
+        flaky: places().filter(is_flaky).collect(),
+        tests: results,
+        failed_checks: checks,
+        unreported,
+    }
+}
+
+fn has_failure(cases: &[Case]) -> bool {
+    cases.iter().any(|case| case.status >= Status::Failed)
 }
 
 fn unlisted_failure(case: &Case) -> FailedCheck {

@@ -30,6 +30,7 @@ impl StageRunner {
             if let Some(test) = test {
                 let kept = self.keep_observed(unit, index, &test.observed);
                 detail.observed = kept.await?;
+                detail.lacked_program = test.lacked_program && self.owns_hosts(unit);
             }
             self.details.push(detail);
             if let Some(log) = test.and_then(|test| test.log.as_ref()) {

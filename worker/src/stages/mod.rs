@@ -1,6 +1,7 @@
 //! Runs units through the stages, and keeps hosts and set-ups between them.
 
 mod batch;
+mod batch_run;
 mod binary;
 mod build_script;
 mod dsi_task;
@@ -8,6 +9,7 @@ mod keep;
 mod machine;
 mod plain;
 mod reading;
+mod reports;
 mod saved_setup;
 mod scratch;
 mod sides;
@@ -21,9 +23,9 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use perflane_dsi::{Blame, Cluster, Context, Error, Event, Profiler, Result};
 use perflane_fleet::artifacts::{ArtifactPath, Artifacts};
-use perflane_fleet::records::{Machine, TestDetail, TestStatus, UnitResult};
+use perflane_fleet::records::{Abilities, Machine, TestDetail, TestStatus, UnitResult};
 use perflane_fleet::{Fleet, now};
-use perflane_scheduler::ClusterKey;
+use perflane_scheduler::{ClusterKey, Labels};
 
 pub(crate) use self::keep::tail_of;
 use self::plain::Session;
@@ -38,6 +40,7 @@ pub struct StageRunner {
     fleet: Fleet,
     artifacts: Artifacts,
     context: Context,
+    labels: Labels,
     scratch: Scratch,
     hosts: Option<Hosts>,
     session: Option<Session>,
@@ -52,6 +55,8 @@ pub struct StageRunner {
 struct Hosts {
     cluster: Cluster,
     key: ClusterKey,
+    /// The limit on the secrets of the builds that have used them, which may have left some there.
+    secrets: Option<Vec<String>>,
     /// False once a failure may have left something on them.
     reusable: bool,
     /// Empty until they are needed.
@@ -72,6 +77,7 @@ impl StageRunner {
             fleet,
             artifacts,
             context,
+            labels: Labels::NONE,
             hosts: None,
             session: None,
             other_side: None,
@@ -80,11 +86,20 @@ impl StageRunner {
         })
     }
 
+    /// Gives its worker these labels too.
+    #[must_use]
+    pub fn with_labels(self, labels: Labels) -> Self {
+        Self { labels, ..self }
+    }
+
     /// The context for a step of `unit` in `dir`, whose progress it shows.
     fn context(&self, unit: &Assignment<'_>, dir: &Path) -> Context {
         let (glimpse, dir) = (unit.glimpse.clone(), dir.to_owned());
         let mut context = self.context.clone();
         context.cancel = unit.cancel.clone();
+        context
+            .allowed_secrets
+            .clone_from(&unit.build_detail.secrets);
         context.metric_rules.clone_from(&unit.detail.metrics);
         let profiler = unit.detail.profiler.clone();
         let profiler = profiler.map_or(Profiler::Perf, Profiler::Command);
@@ -103,9 +118,19 @@ impl StageRunner {
         context
     }
 
-    fn has_hosts(&self, key: &ClusterKey) -> bool {
+    fn has_hosts(&self, key: &ClusterKey, unit: &Assignment<'_>) -> bool {
         let hosts = self.hosts.as_ref();
-        hosts.is_some_and(|hosts| hosts.reusable && hosts.key == *key)
+        hosts.is_some_and(|hosts| {
+            hosts.reusable && hosts.key == *key && hosts.secrets == unit.build_detail.secrets
+        })
+    }
+
+    /// Whether another worker would run the unit on other machines. On EC2 it would start the same
+    /// kind of instance.
+    fn owns_hosts(&self, unit: &Assignment<'_>) -> bool {
+        let is_on_ec2 =
+            unit.task().hardware.is_some() && unit.detail.requires.get(Abilities::EC2).is_some();
+        !is_on_ec2 || self.context.hosts_file.is_some()
     }
 
     fn hosts(&mut self) -> Result<&mut Hosts> {
@@ -126,7 +151,7 @@ impl StageRunner {
         self.end_session().await;
         self.end_other_side(Some(unit)).await;
         let wanted = unit.task().hardware.as_ref();
-        if !wanted.is_some_and(|key| self.has_hosts(key)) {
+        if !wanted.is_some_and(|key| self.has_hosts(key, unit)) {
             self.release_hosts().await;
             if wanted.is_some() && unit.turn.is_some_and(|turn| turn.is_second) {
                 let cause = "the hosts of the pair's first run cannot be used again";
@@ -143,6 +168,7 @@ impl StageRunner {
             self.hosts = Some(Hosts {
                 cluster: provisioned?,
                 key: key.clone(),
+                secrets: unit.build_detail.secrets.clone(),
                 reusable: true,
                 machines: Vec::new(),
             });
@@ -193,6 +219,15 @@ fn status_for(blame: Blame) -> TestStatus {
 
 #[async_trait]
 impl Runner for StageRunner {
+    fn labels(&self) -> Labels {
+        let own = match (&self.context.cloud, &self.context.hosts_file) {
+            (Some(_), _) => &[Abilities::AWS, Abilities::EC2][..],
+            (None, Some(_)) => &[Abilities::EC2],
+            (None, None) => &[],
+        };
+        Abilities::flags(own).with(&self.labels)
+    }
+
     async fn set_up(&mut self, unit: &Assignment<'_>) -> Result<Warmth, Box<Outcome>> {
         let task = unit.task();
         if unit.turn.is_some() {
@@ -200,7 +235,7 @@ impl Runner for StageRunner {
         }
         let ready = match (&task.script, &self.session) {
             (Some(_), Some(session)) => session.reusable && session.key == task.cluster,
-            (None, None) => self.has_hosts(&task.cluster),
+            (None, None) => self.has_hosts(&task.cluster, unit),
             _ => false,
         };
         if ready {

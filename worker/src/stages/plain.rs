@@ -7,20 +7,20 @@ use perflane_dsi::host::{Command, Ending};
 use perflane_dsi::{Error, Ran, Result, Shell};
 use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::records::{Script, TestDetail, TestResult, TestStatus, UnitResult};
-use perflane_formats::junit::{self, Case};
+use perflane_formats::junit;
 use perflane_formats::results::{Reader, Results};
 use perflane_scheduler::{BuildId, ClusterKey};
 
 use super::build_script::does_not_build;
 use super::dsi_task::failed;
 use super::reading::Reading;
+use super::reports::{Reported, Reports};
 use super::saved_setup::{SavedSetup, count_files};
 use super::scratch::SharedDir;
 use super::work_dir::WorkDir;
 use super::{StageRunner, batch};
 use crate::runner::{Assignment, UnitProgress};
 
-const TESTS_FILE: &str = ".perflane-tests";
 /// What the commands of a task without a cluster put here is kept with the build.
 const REPORTS: &str = "reports";
 
@@ -103,7 +103,7 @@ impl StageRunner {
     }
 
     /// Runs the command of `test`, or else the task's `setup`.
-    async fn command(
+    pub(super) async fn command(
         &self,
         unit: &Assignment<'_>,
         test: Option<&str>,
@@ -130,64 +130,46 @@ impl StageRunner {
         script: &Script,
         result: &mut UnitResult,
     ) -> Result<()> {
-        let (shell, tests) = (self.shell()?, &unit.planned.unit.tests);
-        let command = Command::new(&script.cmd);
-        let command = match script.batch {
-            None => command.env("PERFLANE_TEST", &tests[0]),
-            Some(_) => {
-                let list = tests.join("\n") + "\n";
-                let path = shell.send(TESTS_FILE, list.as_bytes()).await?;
-                command.env("PERFLANE_TESTS_FILE", path)
-            }
-        };
-        if let Some(report) = &script.junit {
-            // The report of the unit before must not speak for this one.
-            shell.remove(report).await?;
-        }
-        let mut reading = Reading::begin(shell, unit.detail, &tests[0]).await?;
         if script.batch.is_some() {
-            // A batch's output belongs to no one test.
-            reading.readers.clear();
+            return self.run_batch(unit, script, result).await;
         }
+        let (shell, name) = (self.shell()?, &unit.planned.unit.tests[0]);
+        let command = Command::new(&script.cmd).env("PERFLANE_TEST", name);
+        let reports = Reports::begin(shell, script).await?;
+        let mut reading = Reading::begin(shell, unit.detail, name).await?;
         let (ran, log) = self
-            .command(unit, Some(&tests[0]), command, &mut reading.readers)
+            .command(unit, Some(name), command, &mut reading.readers)
             .await?;
         let kept = self.keep_log(unit, "output", &log).await?;
         result.timed_out = matches!(ran.ending, Ending::TimedOut(_));
-        let report = match &script.junit {
-            Some(report) => Some(self.read_report(report).await?),
-            None => None,
+        let reported = self.read_reports(reports).await?;
+        let results = reading.finish(shell, &self.scratch.file("results")).await?;
+        let (metrics, details) = results.split();
+        result.tests[0] = TestResult {
+            log: kept,
+            metrics,
+            ..judge_alone(name, &ran, &results, reported.as_ref())
         };
-        let mut detail = match (script.batch, report) {
-            (Some(_), Some(report)) => {
-                result.log = kept;
-                batch::judge(result, tests, ran.ending, report);
-                TestDetail::new(Vec::new(), ran.warnings.clone())
-            }
-            (_, report) => {
-                let results = reading.finish(shell, &self.scratch.file("results")).await?;
-                let (metrics, details) = results.split();
-                result.tests[0] = TestResult {
-                    log: kept,
-                    metrics,
-                    ..judge_alone(&tests[0], &ran, &results, report)
-                };
-                let warnings = [results.all_warnings(), ran.warnings.clone()].concat();
-                TestDetail::new(details, warnings)
-            }
-        };
-        // What was seen of a batch goes with its first test.
+        let warnings = [results.all_warnings(), ran.warnings.clone()].concat();
+        let mut detail = TestDetail::new(details, warnings);
         detail.observed = self.keep_observed(unit, 0, &ran.observed).await?;
+        detail.lacked_program = ran.ending.lacked_program() && self.owns_hosts(unit);
+        detail.flaky = result.tests[0].status == TestStatus::Passed
+            && reported.is_some_and(|reported| !reported.parsed.rerun.is_empty());
         if detail != TestDetail::default() {
             self.details = vec![detail];
-            self.details.resize(tests.len(), TestDetail::default());
         }
         self.add_service_faults(script, &ran, result);
         Ok(())
     }
 
     /// A fault of a service fails the command, and the next command gets new services.
-    fn add_service_faults(&mut self, script: &Script, ran: &Ran, result: &mut UnitResult) {
+    pub(super) fn add_service_faults(
+        &mut self,
+        script: &Script,
+        ran: &Ran,
+        result: &mut UnitResult,
+    ) {
         let faults = [&ran.service_faults[..], &ran.hook_failures]
             .concat()
             .join("\n");
@@ -205,17 +187,15 @@ impl StageRunner {
         }
     }
 
-    /// The inner error is the test's fault.
-    async fn read_report(&self, name: &str) -> Result<Result<Vec<Case>, String>> {
+    pub(super) async fn read_reports(
+        &self,
+        reports: Option<Reports<'_>>,
+    ) -> Result<Option<Reported>> {
+        let Some(reports) = reports else {
+            return Ok(None);
+        };
         let copy = self.scratch.file("junit.xml");
-        if !self.shell()?.fetch(name, &copy).await? {
-            return Ok(Err(format!("`cmd` did not write {name}")));
-        }
-        let parsed = tokio::task::spawn_blocking(move || junit::read(copy)).await;
-        let parsed = parsed.map_err(Error::infrastructure)?;
-        Ok(parsed
-            .map(|p| p.cases)
-            .map_err(|e| format!("{name}: {}", e.cause())))
+        reports.finish(self.shell()?, &copy).await.map(Some)
     }
 
     /// A cluster's services end with its job. A session on the worker may serve the next one too.
@@ -258,17 +238,18 @@ impl StageRunner {
 }
 
 /// The exit status decides. A report or the results can only add that it failed or was skipped.
-fn judge_alone(
-    name: &str,
-    ran: &Ran,
-    results: &Results,
-    report: Option<Result<Vec<Case>, String>>,
-) -> TestResult {
+fn judge_alone(name: &str, ran: &Ran, results: &Results, report: Option<&Reported>) -> TestResult {
     let mut test = TestResult::new(name, TestStatus::Passed);
     (test.status, test.message) = match (ran.ending, report) {
         (Ending::Exited(0), None) => (TestStatus::Passed, None),
-        (Ending::Exited(0), Some(Ok(cases))) => batch::verdict_of(&cases),
-        (Ending::Exited(0), Some(Err(fault))) => (TestStatus::Error, Some(fault)),
+        (Ending::Exited(0), Some(Reported { parsed, fault })) => match fault {
+            Some(fault) => (TestStatus::Error, Some(fault.clone())),
+            None if parsed.cases.is_empty() => {
+                let own = junit::by_test(&[name], &parsed.empty_suites);
+                batch::verdict_of(own[0].as_slice())
+            }
+            None => batch::verdict_of(&parsed.cases),
+        },
         (Ending::Cancelled, _) => (TestStatus::Cancelled, None),
         (ending, _) => (TestStatus::Failed, Some(ending.to_string())),
     };

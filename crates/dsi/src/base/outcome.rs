@@ -38,6 +38,8 @@ pub struct TestResult {
     /// Why it did not pass.
     pub message: Option<String>,
     pub observed: Observed,
+    /// Its command ended as a shell does that cannot find or run a program.
+    pub lacked_program: bool,
 }
 
 /// What was seen of the hosts and servers while a test's command ran.
@@ -62,6 +64,7 @@ impl TestResult {
             log: None,
             message: None,
             observed: Observed::default(),
+            lacked_program: false,
         }
     }
 }

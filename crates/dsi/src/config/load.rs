@@ -33,10 +33,12 @@ fn read_file(path: &Path, name: &str) -> Result<Node, FileError> {
 }
 
 impl Files {
-    pub(super) fn read(
+    /// With `allowed`, only those keys of `secrets` are read.
+    pub(crate) fn read(
         dir: &Path,
         library: &Library,
         secrets: Option<&Path>,
+        allowed: Option<&[String]>,
     ) -> Result<Self, ConfigError> {
         if !dir.is_dir() {
             return Err(FileError::new(dir.display(), "there is no such work directory").into());
@@ -61,7 +63,10 @@ impl Files {
         }
         if let Some(path) = secrets {
             let mut all = files.0.get(SECRETS).cloned().unwrap_or_default();
-            all.merge(&read_file(path, &path.display().to_string())?);
+            let given = read_file(path, &path.display().to_string())?;
+            let is_allowed = |key: &str| allowed.is_none_or(|keys| keys.iter().any(|k| k == key));
+            let kept = given.entries().filter(|(key, _)| is_allowed(key));
+            all.merge(&Node::map(kept.map(|(key, value)| (key, value.clone()))).placed_at(&given));
             files.add(SECRETS, all);
         }
         faults.extend(files.faults());

@@ -82,7 +82,7 @@ impl Config {
         library: &Library,
         secrets: Option<&Path>,
     ) -> Result<Self, ConfigError> {
-        Self::from_files(dir, Files::read(dir, library, secrets)?)
+        Self::from_files(dir, Files::read(dir, library, secrets, None)?)
     }
 
     pub(crate) fn from_files(dir: &Path, files: Files) -> Result<Self, ConfigError> {

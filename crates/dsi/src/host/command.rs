@@ -55,6 +55,11 @@ impl Ending {
     pub fn succeeded(self) -> bool {
         self == Self::Exited(0)
     }
+
+    /// Whether it is how a shell ends that cannot find or run a program.
+    pub fn lacked_program(self) -> bool {
+        matches!(self, Self::Exited(126 | 127))
+    }
 }
 
 impl fmt::Display for Ending {

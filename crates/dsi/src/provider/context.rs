@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use crate::base::error::Result;
 use crate::base::outcome::TestResult;
 use crate::base::stage::Stage;
-use crate::config::Config;
 use crate::config::library::Library;
+use crate::config::{Config, Files};
 use crate::host::process::Family;
 use crate::provider::Provider;
 
@@ -27,6 +27,8 @@ pub struct Context {
     pub library: Library,
     /// Lies over the work directory's `runtime_secret.yml`.
     pub secrets_file: Option<PathBuf>,
+    /// The only keys of `secrets_file` that the task gets. None is all.
+    pub allowed_secrets: Option<Vec<String>>,
     /// Machines of the worker's own, used for every task that does not insist on local hosts.
     pub hosts_file: Option<PathBuf>,
     pub cancel: CancellationToken,
@@ -77,6 +79,7 @@ impl Context {
             cache_dir: cache_dir.into(),
             library,
             secrets_file: None,
+            allowed_secrets: None,
             hosts_file: None,
             cancel: CancellationToken::new(),
             progress: Arc::new(|_| {}),
@@ -88,11 +91,9 @@ impl Context {
 
     /// The configuration of a work directory, as it stands now.
     pub fn config(&self, work_dir: &Path) -> Result<Config> {
-        Ok(Config::load(
-            &absolute(work_dir),
-            &self.library,
-            self.secrets_file.as_deref(),
-        )?)
+        let (dir, allowed) = (absolute(work_dir), self.allowed_secrets.as_deref());
+        let files = Files::read(&dir, &self.library, self.secrets_file.as_deref(), allowed)?;
+        Ok(Config::from_files(&dir, files)?)
     }
 
     pub(crate) fn cache(&self) -> PathBuf {

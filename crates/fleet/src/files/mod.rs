@@ -5,3 +5,4 @@ pub mod bundle;
 pub mod lanes;
 pub mod notify;
 pub(crate) mod retention;
+pub mod scenario;

@@ -1,13 +1,13 @@
 //! Storing builds, finding them and reading their parts.
 
-use perflane_scheduler::{BuildId, JobId};
+use perflane_scheduler::{BuildId, JobId, Timestamp};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::base::{Error, Seen, decode, encode};
+use crate::base::{Error, Seen, decode, encode, now};
 use crate::files::lanes::LanesInForce;
 use crate::files::notify::Target;
-use crate::ops::{Fleet, Update};
+use crate::ops::{Fleet, StoreEvent, Update};
 use crate::ports::store::Page;
 use crate::records::keys::{self, CHUNK, Part};
 use crate::records::{
@@ -131,6 +131,29 @@ impl Fleet {
                 return Ok(Some(new));
             }
         }
+    }
+
+    /// Moves a build to the front of its lane. False if it has ended or is cancelled.
+    pub async fn promote(&self, id: &BuildId) -> Result<bool, Error> {
+        let is_open = |build: &Seen<Build>| build.ended.is_none() && build.cancelled.is_none();
+        while let Some(build) = self.build(id).await?.filter(is_open) {
+            let mut update = Update::default();
+            update.write.guard(keys::build(id), Some(build.text()));
+            update
+                .write
+                .put(keys::part(id, Part::Promoted), encode(&now()));
+            // A record that is announced unchanged makes the leader look for its promotion.
+            update.announce(StoreEvent::Build(Box::new(build)));
+            if self.commit(update).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub async fn promoted_at(&self, id: &BuildId) -> Result<Option<Timestamp>, Error> {
+        let at = self.get(&keys::part(id, Part::Promoted)).await?;
+        Ok(at.map(Seen::into_record))
     }
 
     pub async fn build(&self, id: &BuildId) -> Result<Option<Seen<Build>>, Error> {

@@ -66,7 +66,7 @@ impl Presence {
             });
             let mut update = Update::default();
             self.lock.guard(&mut update.write);
-            update.put_worker(&busy);
+            update.put_worker(&busy, &self.abilities);
             let new = update.put_job(Some(&job), new);
             if self.fleet.commit(update).await? {
                 *record = busy;
@@ -269,8 +269,9 @@ impl Job {
     /// Used both by a worker that reports a failure and by the leader when it finds a worker dead.
     pub(crate) fn fail(&mut self, result: &UnitResult, attempts: u32, update: &mut Update) {
         if self.attempts < attempts {
-            let setback = JournalEntry::Setback(Setback::instead_of(result));
-            update.journal(&self.id, &setback);
+            let took = self.holder().map(|holder| now().since(holder.since));
+            let setback = Setback::instead_of(result);
+            update.journal_setback(&self.id, setback, took.unwrap_or_default());
         } else {
             self.record(result, &[], update);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::{try_join, try_join_all};
-use perflane_formats::names::Matcher;
+use perflane_formats::junit::time_by_test;
 use perflane_scheduler::Durations;
 
 #[doc(hidden)]
@@ -137,7 +137,8 @@ impl Fleet {
         self.estimates(&keys).await
     }
 
-    /// A test that has never run here gets the time that was imported under another of its names.
+    /// A test that has never run here gets the time that was imported under another of its names,
+    /// or that of its parts, such as the methods of a class.
     pub async fn estimate_tests(
         &self,
         task_durations: &TaskDurations,
@@ -154,17 +155,11 @@ impl Fleet {
         if imported.is_empty() {
             return Ok(estimates);
         }
-        let matcher = Matcher::new(tests);
-        let unknown = |name| matcher.name(name).filter(|&test| estimates[test].is_none());
-        let matches = imported
-            .iter()
-            .filter_map(|name| Some((unknown(name)?, name)));
-        let (places, names): (Vec<_>, Vec<_>) = matches.unzip();
-        for (test, found) in places
-            .into_iter()
-            .zip(self.estimates_by_name(task_durations, &names).await?)
-        {
-            estimates[test] = found;
+        let times = self.estimates_by_name(task_durations, &imported).await?;
+        let known = imported.iter().zip(times);
+        let known = known.filter_map(|(name, took)| Some((name.as_str(), took?.as_secs_f64())));
+        for (estimate, found) in estimates.iter_mut().zip(time_by_test(tests, known)) {
+            *estimate = estimate.or(found.map(Duration::from_secs_f64));
         }
         Ok(estimates)
     }

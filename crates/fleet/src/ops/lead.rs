@@ -8,10 +8,11 @@ use std::time::Duration;
 use perflane_scheduler::{BuildId, Cluster, JobId, LaneName, Plan, Position, WorkerId};
 use serde::{Deserialize, Serialize};
 
-use crate::base::{Error, Seen, Token, encode, now};
+use crate::base::{Error, Seen, Token, decode, encode, now};
 use crate::files::lanes::LanesInForce;
 use crate::ops::durations::{Samples, TaskDurations};
 use crate::ops::leader_lock::LeaderLock;
+use crate::ops::usage::{DayUsage, Marks};
 use crate::ops::{Fleet, LaneTotals, Update};
 use crate::ports::queue::Ticket;
 use crate::records::keys::{self, CHUNK, Part};
@@ -96,6 +97,19 @@ impl Lead {
 
     /// Stores the one plan that a build ever has, with its jobs.
     pub async fn plan(&self, build: &Seen<Build>, units: &[Unit], plan: Plan) -> Result<(), Error> {
+        self.plan_and_release(build, units, plan, &[])
+            .await
+            .map(drop)
+    }
+
+    /// Like [`Lead::plan`], and releases some of the jobs in the same write. Tells whether it did.
+    pub async fn plan_and_release(
+        &self,
+        build: &Seen<Build>,
+        units: &[Unit],
+        plan: Plan,
+        released: &[JobId],
+    ) -> Result<bool, Error> {
         let (id, mut update) = (&build.id, Update::default());
         let mut planned = Build::clone(build);
         planned.planned_at = Some(now());
@@ -110,12 +124,16 @@ impl Lead {
             update.write.put(key, encode(&units));
         }
         for range in plan.jobs {
-            update.put_job(None, waiting(id, &build.lane, range));
+            let mut job = waiting(id, &build.lane, range);
+            if released.contains(&job.id) {
+                job.state = JobState::Released(Token::random());
+            }
+            update.put_job(None, job);
         }
         let (positions, groups) = (plan.positions, plan.groups);
         let layout = encode(&Layout { positions, groups });
         update.write.put(keys::part(id, Part::Layout), layout);
-        self.commit(update).await.map(drop)
+        self.commit(update).await
     }
 
     /// Gives each of `jobs` a fresh release, all or none.
@@ -180,13 +198,13 @@ impl Lead {
         update.write.guard(keys::worker_lock(worker), None);
         for job in jobs {
             let mut new = Job::clone(job);
-            new.state = JobState::Waiting;
             if job.has_units() {
                 let unit = &self.fleet.plan_from(&job.id.build, job.next).await?[0];
                 let message = format!("worker {worker} was lost while it ran this");
                 let result = UnitResult::unjudged(unit, worker, TestStatus::Error, &message);
                 new.fail(&result, attempts, &mut update);
             }
+            new.state = JobState::Waiting;
             update.put_or_delete_job(job, new);
         }
         update.delete_worker(worker);
@@ -206,17 +224,23 @@ impl Lead {
         self.fleet.put_lanes(update, Some(old), &new).await
     }
 
-    /// Adds the new entries of a build's journal to its tally and to the stored durations. The same
-    /// write advances `Tally::through`, so each entry counts exactly once.
+    /// Adds the new entries of a build's journal to its tally, the stored durations and the usage. The
+    /// same write advances `Tally::through`, so each entry counts exactly once.
     pub async fn absorb(&self, build: &Build, tasks: &[Task]) -> Result<Tally, Error> {
         let key = keys::part(&build.id, Part::Tally);
         loop {
             let old = self.fleet.get::<Tally>(&key).await?;
             let mut tally = old.as_deref().cloned().unwrap_or_default();
-            let entries = self
+            let (journal, after) = (keys::part(&build.id, Part::Journal), tally.through);
+            let texts = self
                 .fleet
-                .journal(&build.id, tally.through, ENTRIES_AT_ONCE);
-            let entries = entries.await?;
+                .store()
+                .entries(&journal, after, ENTRIES_AT_ONCE)
+                .await?;
+            let entries = texts
+                .iter()
+                .map(|e| Ok((e.number, decode(&journal, &e.value)?)));
+            let entries = entries.collect::<Result<Vec<_>, Error>>()?;
             if entries.is_empty() {
                 return Ok(tally);
             }
@@ -238,6 +262,14 @@ impl Lead {
             self.fleet.add_samples(&samples, &mut update).await?;
             let add = |totals: &mut LaneTotals| totals.add_entries(&entries);
             self.fleet.count(&build.lane, &mut update, add).await?;
+            let marks = texts.iter().map(|entry| decode(&journal, &entry.value));
+            let marks = marks.collect::<Result<Vec<Marks>, _>>()?;
+            let add = |usage: &mut DayUsage| {
+                for ((_, entry), marks) in entries.iter().zip(&marks) {
+                    usage.add_entry(build, tasks, entry, marks);
+                }
+            };
+            self.fleet.count_usage(build, &mut update, add).await?;
             update.write.guard(&key, old.as_ref().map(Seen::text));
             update.write.put(&key, encode(&tally));
             if self.commit(update).await? && entries.len() < ENTRIES_AT_ONCE {
@@ -253,6 +285,8 @@ impl Lead {
         ended.ended = Some(Ending { at: now(), status });
         let add = |totals: &mut LaneTotals| totals.add_build(&ended);
         self.fleet.count(&build.lane, &mut update, add).await?;
+        let add = |usage: &mut DayUsage| usage.add_build(tasks);
+        self.fleet.count_usage(build, &mut update, add).await?;
         self.fleet.mark_trends_due(&ended, &mut update).await?;
         update.put_build(Some(build), ended);
         self.fleet.queue_callbacks(&build.id, &mut update).await?;

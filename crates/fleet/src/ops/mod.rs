@@ -21,11 +21,13 @@ mod tests;
 mod totals;
 pub mod trends;
 mod update;
+pub mod usage;
 
 pub use builds::{Accepted, BuildPage, NewBuild, Running};
 pub use claim::Claim;
 pub use fleet::Fleet;
 pub use lead::{Layout, Lead};
+pub use needs::Demands;
 pub use outbox::{Notification, Subject};
 pub use presence::{Presence, Renewal};
 pub use totals::{LaneTotals, ScalingTotals};

@@ -1,34 +1,54 @@
 //! Reading the needs of builds and the features of workers, and listing the queues that join them.
 
-use perflane_scheduler::{BuildId, LaneName, WorkerId};
+use perflane_scheduler::{BuildId, Labels, LaneName, WorkerId};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use crate::base::{Error, decode, encode};
 use crate::ops::{Fleet, Lead, Update};
 use crate::ports::store::Page;
 use crate::records::keys::{self, Part};
-use crate::records::{Build, Features, JobQueue, Task, WorkerDetail, all_needs};
+use crate::records::{Abilities, Build, Features, JobQueue, Task, all_needs};
 
 const DETAIL: &str = "detail";
+
+/// What a build asks of workers.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Demands {
+    pub tasks: Vec<Task>,
+    pub needs: Features,
+    /// One for each task.
+    pub requires: Vec<Labels>,
+}
 
 impl Fleet {
     /// The features of each worker. Those of earlier releases and those that have left have none.
     pub async fn worker_features(&self, ids: &[WorkerId]) -> Result<Vec<Features>, Error> {
+        let abilities = self.worker_abilities(ids).await?.into_iter();
+        Ok(abilities.map(|abilities| abilities.features).collect())
+    }
+
+    /// Like [`Fleet::worker_features`], with each worker's labels.
+    pub async fn worker_abilities(&self, ids: &[WorkerId]) -> Result<Vec<Abilities>, Error> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Record {
-            detail: WorkerDetail,
+            detail: Abilities,
         }
         let keys: Vec<_> = ids.iter().map(keys::worker).collect();
         let records = self.get_all::<Record>(&keys).await?.into_iter();
         let records = records.map(|seen| seen.map(|seen| seen.into_record()).unwrap_or_default());
-        Ok(records.map(|record| record.detail.features).collect())
+        Ok(records.map(|record| record.detail).collect())
+    }
+
+    pub async fn tasks_and_needs(&self, id: &BuildId) -> Result<(Vec<Task>, Features), Error> {
+        let demands = self.demands(id).await?;
+        Ok((demands.tasks, demands.needs))
     }
 
     /// It parses no other detail, so it also reads a build whose needs this binary lacks.
-    pub async fn tasks_and_needs(&self, id: &BuildId) -> Result<(Vec<Task>, Features), Error> {
+    pub async fn demands(&self, id: &BuildId) -> Result<Demands, Error> {
         #[derive(Deserialize)]
         struct Record {
             tasks: Vec<Task>,
@@ -39,10 +59,22 @@ impl Fleet {
         #[serde(default)]
         struct Detail {
             needs: Features,
-            tasks: Vec<IgnoredAny>,
+            tasks: Vec<OfTask>,
+        }
+        #[derive(Deserialize)]
+        struct OfTask {
+            #[serde(default)]
+            requires: Labels,
         }
         let Record { tasks, detail } = self.require(keys::part(id, Part::Inputs)).await?;
-        Ok((tasks, all_needs(detail.needs, !detail.tasks.is_empty())))
+        let needs = all_needs(detail.needs, !detail.tasks.is_empty());
+        let mut requires: Vec<_> = detail.tasks.into_iter().map(|t| t.requires).collect();
+        requires.resize(tasks.len(), Labels::NONE);
+        Ok(Demands {
+            tasks,
+            needs,
+            requires,
+        })
     }
 
     /// The queues of jobs that have needs. Each lane also has one for the jobs that have none.

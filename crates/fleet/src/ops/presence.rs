@@ -3,19 +3,22 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use perflane_scheduler::WorkerId;
+use perflane_scheduler::{Labels, WorkerId};
 use tokio::sync::Mutex;
 
-use crate::base::Error;
+use crate::base::{Error, decode, encode, now};
 use crate::ops::lock::Lock;
 use crate::ops::update::encode_worker;
 use crate::ops::{Fleet, Update};
-use crate::records::{Activity, Worker, keys};
+use crate::records::{Abilities, Activity, TakenOut, Worker, keys};
+
+const TAKEN_OUT_KEPT: u64 = 100;
 
 pub struct Presence {
     pub(crate) fleet: Fleet,
     pub(crate) lock: Lock,
     id: WorkerId,
+    pub(crate) abilities: Abilities,
     /// The record as it should be stored. The mutex is held across each write, so that writes keep
     /// their order.
     pub(crate) record: Mutex<Worker>,
@@ -33,8 +36,14 @@ pub enum Renewal {
 impl Presence {
     /// The worker is in the fleet from its first [`Presence::renew`].
     pub fn new(fleet: Fleet, worker: Worker) -> Self {
+        Self::with_labels(fleet, worker, &Labels::NONE)
+    }
+
+    /// The worker also has the labels `os` and `arch`.
+    pub fn with_labels(fleet: Fleet, worker: Worker, labels: &Labels) -> Self {
         Self {
             fleet,
+            abilities: Abilities::here(labels),
             lock: Lock::new(keys::worker_lock(&worker.id)),
             id: worker.id.clone(),
             record: Mutex::new(worker),
@@ -44,6 +53,10 @@ impl Presence {
 
     pub fn id(&self) -> &WorkerId {
         &self.id
+    }
+
+    pub fn abilities(&self) -> &Abilities {
+        &self.abilities
     }
 
     pub async fn renew(&self, ttl: Duration) -> Result<Renewal, Error> {
@@ -56,7 +69,7 @@ impl Presence {
         }
         let mut update = Update::default();
         self.lock.take(&mut update.write, ttl);
-        update.put_worker(&record);
+        update.put_worker(&record, &self.abilities);
         if let Some(machine) = &record.machine {
             update.register_machine(machine, &self.id);
         }
@@ -72,7 +85,7 @@ impl Presence {
         change(&mut record);
         let mut update = Update::default();
         self.lock.guard(&mut update.write);
-        update.put_worker(&record);
+        update.put_worker(&record, &self.abilities);
         self.fleet.commit(update).await.map(drop)
     }
 
@@ -103,12 +116,27 @@ impl Presence {
         if record.activity != Activity::Idle {
             return Ok(false);
         }
-        let stored = encode_worker(&record);
+        let stored = encode_worker(&record, &self.abilities);
         update.write.guard(keys::worker(&self.id), Some(&stored));
         update.delete_worker(&self.id);
         let retired = self.fleet.commit(update).await?;
         self.left.fetch_or(retired, Ordering::Relaxed);
         Ok(retired)
+    }
+
+    /// Records why the worker is about to leave for good.
+    pub async fn take_out(&self, cause: &str) -> Result<(), Error> {
+        let taken_out = TakenOut {
+            id: self.id.clone(),
+            host: self.record.lock().await.host.clone(),
+            at: now(),
+            cause: cause.to_owned(),
+        };
+        let (mut update, keep) = (Update::default(), Some(TAKEN_OUT_KEPT));
+        update
+            .write
+            .append(keys::TAKEN_OUT, encode(&taken_out), keep);
+        self.fleet.commit(update).await.map(drop)
     }
 
     /// Leaves at once. The leader revokes whatever the worker still claims.
@@ -118,5 +146,16 @@ impl Presence {
         let mut update = Update::default();
         update.delete_worker(&self.id);
         self.fleet.commit(update).await.map(drop)
+    }
+}
+
+impl Fleet {
+    /// The latest workers that took themselves out, oldest first.
+    pub async fn taken_out(&self) -> Result<Vec<TakenOut>, Error> {
+        let last = self.store().last_entry(keys::TAKEN_OUT).await?;
+        let (after, most) = (last.saturating_sub(TAKEN_OUT_KEPT), TAKEN_OUT_KEPT as usize);
+        let entries = self.store().entries(keys::TAKEN_OUT, after, most).await?;
+        let decoded = entries.iter().map(|e| decode(keys::TAKEN_OUT, &e.value));
+        decoded.collect()
     }
 }

@@ -10,7 +10,7 @@ use crate::ops::Fleet;
 use crate::ports::store::{Follower, Write};
 use crate::records::keys::{self, Part};
 use crate::records::{
-    Build, Detailed, Features, Job, JournalEntry, TestDetail, UnitResult, Worker, WorkerDetail,
+    Abilities, Build, Detailed, Job, JournalEntry, Setback, TestDetail, UnitResult, Worker,
 };
 
 /// A leader that falls further behind than this rebuilds its state from the records.
@@ -49,10 +49,9 @@ pub struct Update {
     pub(crate) uses_raised_format: bool,
 }
 
-/// A worker's record as it is stored: with the features of this binary, which is the worker's.
-pub(crate) fn encode_worker(worker: &Worker) -> String {
-    let features = Features::supported().clone();
-    encode(&Detailed::new(worker, WorkerDetail { features }))
+/// A worker's record as it is stored.
+pub(crate) fn encode_worker(worker: &Worker, abilities: &Abilities) -> String {
+    encode(&Detailed::new(worker, abilities.clone()))
 }
 
 impl Update {
@@ -123,9 +122,20 @@ impl Update {
         self.write.append(journal, encode(&Entry { result }), None);
     }
 
-    pub(crate) fn put_worker(&mut self, worker: &Worker) {
+    /// The detail is how long the attempt kept its worker.
+    pub(crate) fn journal_setback(&mut self, job: &JobId, setback: Setback, took: Duration) {
+        #[derive(Serialize)]
+        struct Entry {
+            setback: Detailed<Setback, Duration>,
+        }
+        let setback = Detailed::new(setback, took);
+        let journal = keys::part(&job.build, Part::Journal);
+        self.write.append(journal, encode(&Entry { setback }), None);
+    }
+
+    pub(crate) fn put_worker(&mut self, worker: &Worker, abilities: &Abilities) {
         self.write
-            .put(keys::worker(&worker.id), encode_worker(worker));
+            .put(keys::worker(&worker.id), encode_worker(worker, abilities));
         self.write.insert(keys::WORKERS, &worker.id.0);
         self.announce(StoreEvent::Worker(worker.clone()));
     }

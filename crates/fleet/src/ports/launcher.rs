@@ -1,6 +1,7 @@
 //! The provider that starts and stops the machines on which workers run.
 
 use async_trait::async_trait;
+use perflane_scheduler::Labels;
 
 pub type LaunchError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -17,6 +18,12 @@ pub trait Launcher: Send + Sync {
 
     /// Waits until the machines should be listed again.
     async fn stale(&self);
+
+    /// The labels that its workers have besides `os`, `arch` and `scaling.labels`. None for
+    /// workers that are built with AWS and are given none.
+    fn labels(&self) -> Option<Labels> {
+        None
+    }
 }
 
 /// What a provider has at one moment.

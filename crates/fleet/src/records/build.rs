@@ -194,6 +194,16 @@ pub struct Script {
     pub junit: Option<String>,
 }
 
+impl Script {
+    /// Whether `junit` may be a glob or a folder, as far as its text tells.
+    pub fn may_have_many_reports(&self) -> bool {
+        self.junit.as_ref().is_some_and(|path| {
+            let name = path.rsplit('/').next().unwrap_or_default();
+            path.contains(['*', '?', '[']) || !name.trim_start_matches('.').contains('.')
+        })
+    }
+}
+
 /// The smallest piece of work that a worker runs. Its number is its index in the build's list of
 /// units.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use perflane_formats::metric::{MetricDetail, MetricRules, Share};
 use perflane_formats::results::Format;
+use perflane_scheduler::Labels;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -65,6 +66,13 @@ pub struct BuildDetail {
     pub bisect: Option<BisectPolicy>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<BisectionStep>,
+    /// The only keys of the workers' secrets that it gets, if its lane had a limit when it was
+    /// accepted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<Vec<String>>,
+    /// It named its lane, so no route had a say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub named_lane: bool,
 }
 
 impl Detailed<super::Inputs, BuildDetail> {
@@ -102,16 +110,12 @@ impl BuildDetail {
             results: None,
             metrics: Vec::new(),
             profiler: None,
+            requires: Labels::NONE,
+            retries: 0,
+            quarantine: Vec::new(),
         };
         self.tasks.get(index as usize).unwrap_or(&NONE)
     }
-}
-
-/// Beside a [`super::Worker`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct WorkerDetail {
-    pub(crate) features: Features,
 }
 
 /// Where a patch left mainline.
@@ -143,7 +147,7 @@ impl Base {
     }
 }
 
-/// How the results of a task's tests are read.
+/// Where a task's tests may run, and how their results are read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -156,6 +160,14 @@ pub struct TaskDetail {
     /// The command that takes the place of perf.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profiler: Option<String>,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub requires: Labels,
+    /// How often a failed test is run again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retries: u32,
+    /// The names or globs of the tests whose failures do not count.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub quarantine: Vec<String>,
 }
 
 /// A plain task's `results:`.
@@ -190,6 +202,27 @@ pub struct TestDetail {
     /// In a paired build, of the base's last run.
     #[serde(skip_serializing_if = "Observation::is_empty")]
     pub observed_of_base: Observation,
+    /// It failed, and then passed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flaky: bool,
+    /// If it failed in the end, its status is `skipped`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub quarantined: bool,
+    /// The failures that its status does not show, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<FailedTry>,
+    /// Its command ended as a shell does that cannot find or run a program.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lacked_program: bool,
+}
+
+/// A run of a test that failed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct FailedTry {
+    pub message: String,
+    /// The end of its output.
+    pub output: String,
 }
 
 impl TestDetail {

@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::LazyLock;
 
-use perflane_scheduler::LaneName;
+use perflane_scheduler::{Labels, LaneName};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 /// Something that a worker must implement, or it would run a build wrongly.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -27,6 +28,12 @@ impl Feature {
     pub const PROFILE: Self = Self(Cow::Borrowed("profile"));
     /// A build file's `build`, and building a bisection's revisions once.
     pub const BUILDING: Self = Self(Cow::Borrowed("building"));
+    /// A task's `requires`, or hosts on EC2.
+    pub const LABELS: Self = Self(Cow::Borrowed("labels"));
+    /// A task's `retries` and `quarantine`, and a `junit` that names several files.
+    pub const SUITES: Self = Self(Cow::Borrowed("suites"));
+    /// A lane's `secrets`.
+    pub const SECRETS: Self = Self(Cow::Borrowed("secrets"));
 }
 
 /// The features that a worker has, or that a build needs.
@@ -45,6 +52,9 @@ impl Features {
                     Feature::PAIRS,
                     Feature::PROFILE,
                     Feature::BUILDING,
+                    Feature::LABELS,
+                    Feature::SUITES,
+                    Feature::SECRETS,
                 ]
                 .into(),
             )
@@ -68,6 +78,15 @@ impl Features {
         self.0.is_superset(&needs.0)
     }
 
+    /// `labels` and these features, which to the scheduler are labels too.
+    pub fn beside(&self, labels: &Labels) -> Labels {
+        let mut all = labels.clone();
+        for feature in &self.0 {
+            all.insert(format!("+{}", feature.0), "");
+        }
+        all
+    }
+
     /// Those that this binary lacks.
     pub fn unsupported(&self) -> Self {
         Self(self.0.difference(&Self::supported().0).cloned().collect())
@@ -82,24 +101,40 @@ impl fmt::Display for Features {
     }
 }
 
-/// The queue for the jobs of one lane that have the same needs.
+/// The queue for the jobs of one lane that have the same needs and require the same labels.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobQueue {
     pub lane: LaneName,
     pub needs: Features,
+    /// With any, `needs` has [`Feature::LABELS`].
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub requires: Labels,
 }
 
 impl JobQueue {
     pub fn new(lane: LaneName, needs: Features) -> Self {
-        Self { lane, needs }
+        let requires = Labels::NONE;
+        Self {
+            lane,
+            needs,
+            requires,
+        }
+    }
+
+    #[must_use]
+    pub fn requiring(self, requires: Labels) -> Self {
+        Self { requires, ..self }
     }
 
     /// Without needs it is the lane's name, which is the only queue that releases without
-    /// features read. No lane's name holds a `+`.
+    /// features read. No lane's name holds a `+`. Labels are digested, as a name has 255 bytes at most.
     pub fn name(&self) -> LaneName {
         let needs = self.needs.0.iter().map(|need| &*need.0);
-        let parts: Vec<_> = [self.lane.as_str()].into_iter().chain(needs).collect();
+        let digest = || hex::encode(&Sha256::digest(self.requires.to_string())[..8]);
+        let digest = (!self.requires.is_empty()).then(digest);
+        let parts = [self.lane.as_str()].into_iter().chain(needs);
+        let parts: Vec<_> = parts.chain(digest.as_deref()).collect();
         LaneName(parts.join("+"))
     }
 }

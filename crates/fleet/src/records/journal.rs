@@ -166,14 +166,15 @@ pub struct Setback {
 impl Setback {
     /// What is kept of `result` when the unit gets another attempt.
     pub(crate) fn instead_of(result: &UnitResult) -> Self {
-        let spoiled = result.tests.iter().find(|t| t.status == TestStatus::Error);
+        let first = |status| result.tests.iter().find(|t| t.status == status);
+        let spoiled = first(TestStatus::Error).or_else(|| first(TestStatus::Failed));
         Self {
             unit: result.unit,
             task: result.task,
             worker: result.worker.clone(),
             at: crate::base::now(),
             message: spoiled.and_then(|t| t.message.clone()).unwrap_or_default(),
-            log: result.log.clone(),
+            log: result.log.clone().or_else(|| spoiled?.log.clone()),
             archive: result.archive.clone(),
         }
     }

@@ -18,6 +18,7 @@ pub(crate) const OVERVIEW: &str = "overview";
 /// Logs.
 pub(crate) const CHANGES: &str = "changes";
 pub(crate) const NOTICES: &str = "notices";
+pub(crate) const TAKEN_OUT: &str = "taken-out";
 
 /// Indexes.
 pub(crate) const BUILDS: &str = "builds";
@@ -29,6 +30,7 @@ pub(crate) const MACHINES: &str = "machines";
 pub(crate) const CLUSTERS: &str = "clusters";
 /// Each member is a digest, a space, and the bisection that needs that upload.
 pub(crate) const HELD_UPLOADS: &str = "bisections/uploads";
+pub(crate) const USAGE: &str = "usage";
 pub(crate) const REGIONS: &str = "regions";
 
 /// Units and plans are stored in pieces of this many, so that a worker reads only what it runs.
@@ -51,6 +53,8 @@ pub(crate) enum Part {
     Submission,
     /// Whom to notify. It holds credentials, and goes when the build ends.
     Callbacks,
+    /// When it was moved to the front of its lane.
+    Promoted,
     /// A log.
     Journal,
     /// An index of the positions at which its jobs start.
@@ -68,14 +72,22 @@ pub(crate) fn part(id: &BuildId, part: Part) -> String {
         Part::Tally => format!("{build}/tally"),
         Part::Submission => format!("{build}/submission"),
         Part::Callbacks => format!("{build}/callbacks"),
+        Part::Promoted => format!("{build}/promoted"),
         Part::Journal => format!("{build}/journal"),
         Part::Jobs => format!("{build}/jobs"),
     }
 }
 
-/// The keys of all parts that may have been stored when `build` was accepted.
+/// The keys of all parts that may have been stored when `build` was accepted, or before it
+/// was planned.
 pub(crate) fn accepted_parts(build: &Build) -> Vec<String> {
-    let parts = [Part::Inputs, Part::Submission, Part::Callbacks].into_iter();
+    let parts = [
+        Part::Inputs,
+        Part::Submission,
+        Part::Callbacks,
+        Part::Promoted,
+    ]
+    .into_iter();
     let parts = parts.chain((0..build.tasks).map(Part::Pinned));
     let parts = parts.chain((0..build.units.div_ceil(CHUNK)).map(Part::Units));
     parts.map(|one| part(&build.id, one)).collect()

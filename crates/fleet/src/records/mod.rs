@@ -1,5 +1,6 @@
 //! What the store holds. A field added here needs a default, as older records must still open.
 
+mod abilities;
 mod bisection;
 mod build;
 mod detail;
@@ -14,12 +15,15 @@ mod pairs;
 pub(crate) mod trends;
 mod worker;
 
+pub use abilities::Abilities;
 pub use bisection::{BisectPolicy, BisectionId, BisectionStep};
 pub use build::{
     Build, BuildStatus, Ending, Inputs, Kind, Origin, PlannedUnit, Script, Tally, Task, Unit, Work,
 };
-pub use detail::{Base, BuildDetail, Detailed, DetailedEntry, ResultsSpec, TaskDetail, TestDetail};
-pub(crate) use detail::{WorkerDetail, all_needs};
+pub(crate) use detail::all_needs;
+pub use detail::{
+    Base, BuildDetail, Detailed, DetailedEntry, FailedTry, ResultsSpec, TaskDetail, TestDetail,
+};
 pub use features::{Feature, Features, JobQueue};
 pub use job::{Holder, Job, JobState, Progress};
 pub use journal::{
@@ -30,4 +34,4 @@ pub use observation::Observation;
 pub use pairing::{Pairing, Side};
 pub(crate) use pairs::SavedPairs;
 pub use pairs::{PairedMetric, PairedTest};
-pub use worker::{Activity, Worker};
+pub use worker::{Activity, TakenOut, Worker};

@@ -29,6 +29,17 @@ pub enum Activity {
     Draining,
 }
 
+/// A worker that has left because it alone failed at what others could run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TakenOut {
+    pub id: WorkerId,
+    pub host: String,
+    pub at: Timestamp,
+    /// Its last failure.
+    pub cause: String,
+}
+
 impl Worker {
     /// A worker that is this process, on `host`.
     pub fn new(host: &str, only: Option<Vec<LaneName>>, permanent: bool) -> Self {

@@ -23,6 +23,7 @@ impl Matcher {
             .or_else(|| self.exact(&case.name))
             .or_else(|| tails.find_map(|tail| self.canonical(&tail)))
             .or_else(|| self.canonical(&name))
+            .or_else(|| self.itself(&case.without_group()?))
     }
 
     fn holder(&self, case: &Case) -> Option<usize> {
@@ -44,10 +45,69 @@ impl Matcher {
                     .or_else(|| self.canonical(&parent))
             })
             .or_else(|| self.name(case.class_or_suite()))
-            .or_else(|| self.name(case.file.as_deref()?))
+            .or_else(|| self.file(case.file.as_deref()?))
             .or_else(|| packages.find_map(|package| self.canonical(package)))
             .or_else(|| self.exact(&case.suite))
+            .or_else(|| self.file(&case.suite))
     }
+}
+
+impl Case {
+    /// With `--dist loadgroup`, pytest-xdist reports `test` as `test@group`.
+    fn without_group(&self) -> Option<Self> {
+        let (name, group) = self.name.rsplit_once('@')?;
+        let is_group = !group.contains(']') && !name.contains('@') || name.ends_with(']');
+        is_group.then(|| Self {
+            suite: self.suite.clone(),
+            classname: self.classname.clone(),
+            name: name.to_owned(),
+            file: self.file.clone(),
+            ..Self::default()
+        })
+    }
+
+    /// The reverse of [`Case::full_name`], as far as the name tells.
+    fn named(full_name: &str, seconds: f64) -> Self {
+        let path = &full_name[..full_name.find(['[', '(', ' ']).unwrap_or(full_name.len())];
+        // The name of a Go subtest may hold dots.
+        let go_test = [".Test", ".Example", ".Fuzz", ".Benchmark"].map(|start| path.find(start));
+        let go_test = go_test
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|&dot| path[dot..].contains('/'));
+        let (class, name) = match (path.rfind("::"), go_test.or(path.rfind('.'))) {
+            (Some(colons), _) => (&full_name[..colons], &full_name[colons + 2..]),
+            (None, Some(dot)) => (&full_name[..dot], &full_name[dot + 1..]),
+            (None, None) => ("", full_name),
+        };
+        Self {
+            classname: class.to_owned(),
+            name: name.to_owned(),
+            file: full_name.split_once("::").map(|(file, _)| file.to_owned()),
+            seconds: Some(seconds),
+            ..Self::default()
+        }
+    }
+}
+
+/// The seconds of each of `names`, from `times` under the names that a report gave them.
+pub fn time_by_test<'a, S: AsRef<str>>(
+    names: &[S],
+    times: impl Iterator<Item = (&'a str, f64)>,
+) -> Vec<Option<f64>> {
+    let (matcher, mut own) = (Matcher::new(names), vec![None; names.len()]);
+    let mut cases = Vec::new();
+    for (name, seconds) in times {
+        if let Some(position) = matcher.name(name).or_else(|| matcher.file(name)) {
+            own[position] = Some(seconds);
+        }
+        cases.push(Case::named(name, seconds));
+    }
+    let folded = by_test(names, &cases).into_iter().map(|case| case?.seconds);
+    let larger =
+        |(own, folded): (Option<f64>, Option<f64>)| own.into_iter().chain(folded).reduce(f64::max);
+    own.into_iter().zip(folded).map(larger).collect()
 }
 
 /// The outcome of each of `names`, or nothing for a test that no case reports on.
@@ -68,10 +128,18 @@ pub fn by_test<S: AsRef<str>>(names: &[S], cases: &[Case]) -> Vec<Option<Case>> 
             None => parts.extend(matcher.holder(case).map(|position| (position, case))),
         }
     }
-    // The time of a parent that is reported itself includes that of its parts.
+    // The time of a parent that is reported itself includes that of its parts, except those that
+    // Go runs in parallel. It lasts at least as long as the longest.
     let timed: Vec<_> = outcomes.iter().map(Option::is_some).collect();
     for (position, case) in parts {
         fold(&mut outcomes[position], case, !timed[position]);
+        if let Some(outcome) = &mut outcomes[position] {
+            outcome.seconds = outcome
+                .seconds
+                .into_iter()
+                .chain(case.seconds)
+                .reduce(f64::max);
+        }
     }
     outcomes
 }

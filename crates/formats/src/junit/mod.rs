@@ -6,10 +6,10 @@ mod read;
 mod tests;
 mod write;
 
-pub use matching::{by_test, unlisted_failures};
+pub use matching::{by_test, time_by_test, unlisted_failures};
 pub use read::{parse, read};
 pub(crate) use read::{plausible, seconds};
-pub use write::write;
+pub use write::{write, write_flaky};
 
 /// How a case ended, from the mildest to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +47,22 @@ pub struct Parsed {
     pub cases: Vec<Case>,
     /// What could be read in more than one way.
     pub warnings: Vec<String>,
+    /// The places in `cases` of those that the runner itself ran again after a failure.
+    pub rerun: Vec<usize>,
+    /// The suites that have no case, such as a Go package without tests, each as a skipped case.
+    pub empty_suites: Vec<Case>,
+}
+
+impl Parsed {
+    /// Adds the report of another file.
+    pub fn absorb(&mut self, other: Self) {
+        let before = self.cases.len();
+        self.rerun
+            .extend(other.rerun.iter().map(|place| before + place));
+        self.cases.extend(other.cases);
+        self.warnings.extend(other.warnings);
+        self.empty_suites.extend(other.empty_suites);
+    }
 }
 
 impl Case {

@@ -106,6 +106,11 @@ enum Open {
 
 struct Suite {
     name: String,
+    /// Mocha names the file here, and not in each case.
+    file: Option<String>,
+    /// Whether it says that it has no tests.
+    counts_none: bool,
+    cases_before: usize,
     /// Whether its attributes count a failure or an error.
     counts_failures: bool,
     faults_before: usize,
@@ -118,6 +123,8 @@ struct State {
     /// The text of the current case's open child.
     text: String,
     cases: Vec<Case>,
+    rerun: Vec<usize>,
+    empty_suites: Vec<Case>,
     is_junit: bool,
     ambiguous_time: Option<String>,
     /// The failures seen so far. Surefire's suites also count those of tests that passed when run
@@ -135,7 +142,11 @@ impl State {
         let name = tag.local_name();
         let name: &str = name.as_ref();
         self.is_junit |= matches!(name, "testsuites" | "testsuite" | "testcase");
-        self.faults += usize::from(matches!(name, "flakyFailure" | "flakyError"));
+        if matches!(name, "flakyFailure" | "flakyError") {
+            self.faults += 1;
+            self.rerun
+                .extend(self.case.as_ref().map(|_| self.cases.len()));
+        }
         let element = match (name, self.open.last(), &mut self.case) {
             ("testsuites", _, None) => Open::Root,
             ("testsuite", _, None) => {
@@ -144,6 +155,9 @@ impl State {
                 let count = |key| attribute(tag, key)?.parse::<u64>().ok();
                 Open::Suite(Suite {
                     name,
+                    file: attribute(tag, "file").filter(|file| file.len() <= MAX_SUITE_NAME),
+                    counts_none: count("tests") == Some(0),
+                    cases_before: self.cases.len(),
                     counts_failures: count("failures").max(count("errors")) > Some(0),
                     faults_before: self.faults,
                 })
@@ -167,13 +181,19 @@ impl State {
         Ok(())
     }
 
-    /// That of the innermost open suite.
-    fn suite_name(&self) -> String {
-        let name = self.open.iter().rev().find_map(|open| match open {
-            Open::Suite(suite) => Some(suite.name.clone()),
+    /// The innermost first.
+    fn suites(&self) -> impl Iterator<Item = &Suite> {
+        self.open.iter().rev().filter_map(|open| match open {
+            Open::Suite(suite) => Some(suite),
             _ => None,
-        });
-        name.unwrap_or_default()
+        })
+    }
+
+    fn suite_name(&self) -> String {
+        let innermost = self.suites().next();
+        innermost
+            .map(|suite| suite.name.clone())
+            .unwrap_or_default()
     }
 
     fn begin_case(&mut self, tag: &BytesStart<'_>) -> Case {
@@ -191,7 +211,7 @@ impl State {
             suite: self.suite_name(),
             classname: attribute(tag, "classname").unwrap_or_default(),
             name: attribute(tag, "name").unwrap_or_default(),
-            file: attribute(tag, "file"),
+            file: attribute(tag, "file").or_else(|| self.suites().find_map(|s| s.file.clone())),
             status,
             seconds: seconds(&time),
             ..Case::default()
@@ -213,6 +233,19 @@ impl State {
             let message = "the suite counts a failure that none of its tests has".to_owned();
             self.faults += 1;
             self.cases.push(suite_failure(suite.name.clone(), message));
+        }
+        if let Some(Open::Suite(suite)) = &element
+            && suite.counts_none
+            && suite.cases_before == self.cases.len()
+        {
+            self.empty_suites.push(Case {
+                suite: suite.name.clone(),
+                name: suite.name.clone(),
+                file: suite.file.clone(),
+                status: Status::Skipped,
+                message: "it has no tests".to_owned(),
+                ..Case::default()
+            });
         }
         let (Some(element), Some(case)) = (element, &mut self.case) else {
             return;
@@ -247,6 +280,8 @@ impl State {
         };
         Ok(Parsed {
             cases: self.cases,
+            rerun: self.rerun,
+            empty_suites: self.empty_suites,
             warnings: self.ambiguous_time.map(warning).into_iter().collect(),
         })
     }

@@ -11,7 +11,7 @@ mod world;
 pub use detail::{ScenarioBuildDetail, ScenarioDetail};
 pub use policy::Policy;
 pub use report::{BuildReport, BuildStatus, LaneReport, Report, TestRun};
-pub use scenario::{BadScenario, Fault, FaultKind, Scenario, ScenarioBuild};
+pub use scenario::{BadScenario, Fault, FaultKind, Scenario, ScenarioBuild, each_once};
 
 /// Runs a scenario to its end. The same scenario always gives the same report.
 pub fn simulate(scenario: &Scenario, policy: Policy) -> Result<Report, BadScenario> {

@@ -15,9 +15,9 @@ use crate::settings::{BadSetting, Lane, Sizing};
 const MOST_SECONDS: f64 = 10.0 * 365.0 * 86_400.0;
 const MOST_WORKERS: u32 = 100_000;
 
-/// A pool, its lanes, and the builds that arrive.
+/// A pool, its lanes, and the builds that arrive. It passes over the further keys of a scenario
+/// file, such as routes and labels.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Scenario {
     /// The workers that are there from the start and never retire. They are `w1`, `w2` and so on.
     pub workers: u32,
@@ -61,7 +61,6 @@ fn default_idle_timeout() -> f64 {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct ScenarioBuild {
     pub id: BuildId,
     pub lane: LaneName,
@@ -125,7 +124,8 @@ fn check_seconds(path: Path<'_>, seconds: f64) -> Result<(), BadScenario> {
 }
 
 /// Reads a map of seconds. A repeated name would silently lose a test.
-fn each_once<'de, D: Deserializer<'de>>(from: D) -> Result<IndexMap<String, f64>, D::Error> {
+#[doc(hidden)]
+pub fn each_once<'de, D: Deserializer<'de>>(from: D) -> Result<IndexMap<String, f64>, D::Error> {
     struct Tests;
 
     impl<'de> Visitor<'de> for Tests {

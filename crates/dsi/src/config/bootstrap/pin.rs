@@ -30,6 +30,8 @@ pub struct PinnedTask {
     run_ids: Vec<String>,
     hosts: usize,
     hardware: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    on_ec2: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -182,6 +184,8 @@ impl Draft {
             run_ids,
             hosts,
             hardware,
+            on_ec2: (config.read::<String>("infrastructure_provisioning.provider"))
+                .is_ok_and(|p| p == "ec2"),
             warnings: repo.warnings,
         })
     }
@@ -236,6 +240,11 @@ impl PinnedTask {
     /// A digest that is equal for tasks that can use the same provisioned and tuned hosts.
     pub fn hardware(&self) -> &str {
         &self.hardware
+    }
+
+    /// Whether it asks for hosts on EC2.
+    pub fn is_on_ec2(&self) -> bool {
+        self.on_ec2
     }
 
     /// Whether it uses `service_setup` or a key that came with it, which earlier releases misread.

@@ -176,6 +176,7 @@ impl<'a> Test<'a> {
     fn judge(&mut self, ending: Result<Ending>, script: &str, last_lines: &str) -> Result<()> {
         let error = match ending {
             Ok(Ending::Exited(status)) => {
+                self.result.lacked_program = Ending::Exited(status).lacked_program();
                 self.exit = Some((status, script.to_owned()));
                 self.result.status = TestStatus::Passed;
                 if status != 0 {

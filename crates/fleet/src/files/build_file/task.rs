@@ -8,6 +8,7 @@ use perflane_formats::metric::{MetricRules, Share};
 use perflane_formats::results::Format;
 use perflane_formats::yaml::Node;
 use perflane_formats::{Error, duration};
+use perflane_scheduler::Labels;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -32,6 +33,8 @@ pub(super) const BOOTSTRAP_KEYS: [&str; 11] = [
 /// Far above any real name, and below what Linux allows one environment variable.
 const LONGEST_TEST_NAME: usize = 64 << 10;
 
+const MOST_RETRIES: u32 = 10;
+
 #[derive(Clone, Debug)]
 pub struct TaskSpec {
     pub name: String,
@@ -43,7 +46,7 @@ pub struct TaskSpec {
     /// Its `bootstrap.yml`, if it names any module.
     pub bootstrap: Option<Node>,
     pub plain: Option<Plain>,
-    /// Its `results:`, `metrics:` and `profiler`.
+    /// Its `results:`, `metrics:`, `profiler`, `requires`, `retries` and `quarantine`.
     pub detail: TaskDetail,
     node: Node,
 }
@@ -88,6 +91,11 @@ struct Written {
     results: Option<WrittenResults>,
     metrics: Option<MetricRules>,
     profiler: Option<String>,
+    requires: Option<IgnoredAny>,
+    #[serde(default)]
+    retries: u32,
+    #[serde(default)]
+    quarantine: Vec<String>,
     bootstrap: Option<BTreeMap<String, IgnoredAny>>,
     infrastructure_provisioning: Option<IgnoredAny>,
     system_setup: Option<IgnoredAny>,
@@ -135,6 +143,9 @@ impl TaskSpec {
                 results,
                 metrics,
                 profiler: written.profiler.take(),
+                requires: requires_of(node)?,
+                retries: written.retries,
+                quarantine: std::mem::take(&mut written.quarantine),
             },
             node: node.clone(),
         };
@@ -150,6 +161,15 @@ impl TaskSpec {
         }
         if (task.detail.profiler.as_ref()).is_some_and(|command| command.trim().is_empty()) {
             return Err(task.error("profiler", "`profiler` needs a command"));
+        }
+        if task.detail.retries > MOST_RETRIES {
+            let cause = format!("`retries` must be at most {MOST_RETRIES}");
+            return Err(task.error("retries", cause));
+        }
+        if (written.junit.as_ref())
+            .is_some_and(|path| path.trim().is_empty() || path.contains('\0'))
+        {
+            return Err(task.error("junit", "`junit` must be a file, a glob or a folder"));
         }
         task.plain = task.read_plain(written)?;
         task.check_results()?;
@@ -256,6 +276,20 @@ pub(super) fn bootstrap_of(node: &Node) -> Option<Node> {
     let given = further.chain(known);
     let entries: Vec<_> = given.map(|(key, value)| (key, value.clone())).collect();
     (!entries.is_empty()).then(|| Node::map(entries).placed_at(node))
+}
+
+/// The `requires` of a task or a variant.
+pub(super) fn requires_of(node: &Node) -> Result<Labels, Error> {
+    let mut labels = Labels::NONE;
+    let Some(written) = node.get("requires").filter(|written| !written.is_null()) else {
+        return Ok(labels);
+    };
+    written.to::<BTreeMap<String, Node>>()?;
+    for (key, value) in written.entries() {
+        let text = value.to::<Option<String>>()?.unwrap_or_default();
+        labels.set(key, &text).map_err(|bad| value.error(bad))?;
+    }
+    Ok(labels)
 }
 
 pub(super) fn is_variable(name: &str, value: &str) -> bool {

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use perflane_formats::yaml::Node;
 use perflane_formats::{Error, did_you_mean};
+use perflane_scheduler::Labels;
 
-use super::task::{BOOTSTRAP_KEYS, bootstrap_of, is_variable};
+use super::task::{BOOTSTRAP_KEYS, bootstrap_of, is_variable, requires_of};
 use super::{TaskSpec, check_name};
 use crate::files::lanes::Pattern;
 
-const OWN_KEYS: [&str; 4] = ["name", "tasks", "env", "bootstrap"];
+const OWN_KEYS: [&str; 5] = ["name", "tasks", "env", "requires", "bootstrap"];
 const MOST_CROSSED: usize = 10_000;
 
 struct Variant {
@@ -17,6 +18,7 @@ struct Variant {
     /// None means every task.
     tasks: Option<Vec<Pattern>>,
     env: BTreeMap<String, String>,
+    requires: Labels,
     bootstrap: Option<Node>,
 }
 
@@ -87,6 +89,7 @@ impl Variant {
             name,
             tasks: patterns,
             env,
+            requires: requires_of(node)?,
             bootstrap: bootstrap_of(node),
         })
     }
@@ -102,6 +105,7 @@ impl Variant {
         let mut task = task.clone();
         task.variant = Some(self.name.clone());
         task.env.extend(self.env.clone());
+        task.detail.requires = task.detail.requires.with(&self.requires);
         if let Some(ours) = &self.bootstrap {
             let theirs = task.bootstrap.get_or_insert_with(|| ours.clone());
             for (key, value) in ours.entries() {

@@ -3,7 +3,9 @@
 mod routes;
 #[cfg(test)]
 mod tests;
+mod written;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use perflane_formats::yaml::{self, Node, RepeatedKeys};
@@ -12,6 +14,8 @@ use perflane_scheduler::{BadSetting, Lane, LaneName, Sizing};
 use serde::{Deserialize, Serialize};
 
 pub use routes::{Facts, Pattern, Route};
+pub(crate) use written::DetailedScaling;
+pub use written::{DetailedLane, FairBy, LaneDetail, Prices, ScalingDetail};
 
 #[doc(hidden)]
 pub use self::ScalingKind as Provider;
@@ -22,20 +26,18 @@ use crate::files::retention::{Retention, age};
 const SHORTEST_LOCK_TTL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(from = "written::Written", into = "written::Written")]
 #[non_exhaustive]
 pub struct LanesFile {
     pub lanes: Vec<Lane>,
-    #[serde(default)]
+    lane_details: BTreeMap<LaneName, LaneDetail>,
     pub routes: Vec<Route>,
-    #[serde(default)]
     pub workers: WorkerSettings,
-    #[serde(default)]
     pub scaling: Scaling,
-    #[serde(default)]
+    pub scaling_detail: ScalingDetail,
     pub notify: NotifySettings,
-    #[serde(default)]
     pub retention: Retention,
+    pub prices: Prices,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -171,6 +173,14 @@ impl LanesFile {
                 None => bad("lanes", setting),
             }
         })?;
+        // An empty value would mean every secret, and whoever writes it may mean none.
+        for lane in root.get("lanes").into_iter().flat_map(Node::items) {
+            if let Some(empty) = lane.get("secrets").filter(|secrets| secrets.is_null()) {
+                return Err(
+                    empty.error("`secrets` is empty; write `[]` for none, or leave it out for all")
+                );
+            }
+        }
         for (index, route) in self.routes.iter().enumerate() {
             let at = place(&format!("routes.{index}"), "lane");
             self.lane(&route.lane).map_err(|cause| at.error(cause))?;
@@ -189,6 +199,9 @@ impl LanesFile {
             }
         }
         let (workers, scaling) = (&self.workers, &self.scaling);
+        if let Some(key) = self.prices.first_invalid() {
+            return Err(place("prices", key).error(format!("`{key}` {}", Prices::RULE)));
+        }
         let rules = [
             (
                 workers.lock_ttl >= SHORTEST_LOCK_TTL,
@@ -225,6 +238,23 @@ impl LanesFile {
             hint: did_you_mean(name.as_str(), names()),
             known: names().collect::<Vec<_>>().join(", "),
         })
+    }
+
+    /// The defaults for a lane that the file does not have.
+    pub fn lane_detail(&self, name: &LaneName) -> &LaneDetail {
+        static NONE: LaneDetail = LaneDetail {
+            fair_by: None,
+            secrets: None,
+        };
+        self.lane_details.get(name).unwrap_or(&NONE)
+    }
+
+    pub fn detailed_lanes(&self) -> Vec<DetailedLane> {
+        let detailed = |lane: &Lane| DetailedLane {
+            lane: lane.clone(),
+            detail: self.lane_detail(&lane.name).clone(),
+        };
+        self.lanes.iter().map(detailed).collect()
     }
 
     pub fn route(&self, facts: &Facts<'_>) -> Option<&Route> {

@@ -53,7 +53,7 @@ impl<'a> From<&'a Origin> for Facts<'a> {
 }
 
 impl Route {
-    pub(super) fn matches(&self, facts: &Facts<'_>) -> bool {
+    pub(crate) fn matches(&self, facts: &Facts<'_>) -> bool {
         let parameter = |name| Some(facts.parameters?.get(name)?.as_str());
         let parameters = self.parameters.iter();
         let mut conditions = [

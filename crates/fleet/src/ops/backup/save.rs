@@ -17,8 +17,9 @@ const AT_ONCE: usize = 500;
 /// and all else describes processes and machines, which a restored fleet does not have. That goes
 /// for the artifacts' location too: a copy that knew it would apply retention to the original's
 /// files.
-const LASTING: [&str; 7] = [
+const LASTING: [&str; 8] = [
     keys::LANES,
+    keys::USAGE,
     "history",
     "setup",
     "trends",

@@ -49,8 +49,8 @@ pub trait Queue: Send + Sync {
     /// Returns once the ticket is safely in the lane's queue.
     async fn publish(&self, lane: &LaneName, ticket: &Ticket) -> Result<(), QueueError>;
 
-    /// Subscribes to `lanes` only until one ticket arrives, so that a busy worker holds no ticket
-    /// that another could take. Dropping the future ends the subscription too.
+    /// Waits for one ticket from `lanes`. The busy worker then holds no ticket that another could
+    /// take. Dropping the future ends the subscription too.
     async fn take(&self, lanes: &[LaneName]) -> Result<Box<dyn Delivery>, QueueError>;
 
     /// Deletes a lane's queue with all that it holds.

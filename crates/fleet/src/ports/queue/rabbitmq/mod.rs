@@ -1,22 +1,20 @@
 //! The queues of a fleet: durable quorum queues in RabbitMQ, with publisher confirms.
 
+mod subscription;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::StreamExt;
-use futures::future::{select_all, try_join_all};
 use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::AMQPUri;
-use lapin::{
-    Acker, BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer,
-    ErrorKind,
-};
+use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind};
 use perflane_scheduler::LaneName;
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::Mutex;
 
+use self::subscription::{Kept, Subscription};
 use super::{BrokerFault, Delivery, Queue, QueueError, Ticket};
 use crate::base::{encode, without_password};
 
@@ -24,7 +22,6 @@ use crate::base::{encode, without_password};
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 const HEARTBEAT_SECONDS: u16 = 10;
 const PERSISTENT: u8 = 2;
-const REPLY_SUCCESS: u16 = 200;
 const NOT_FOUND: u16 = 404;
 const PRECONDITION_FAILED: u16 = 406;
 
@@ -44,6 +41,7 @@ pub struct RabbitQueue {
     /// Two connections, because an alarm blocks every connection that publishes.
     publishing: Link,
     consuming: Link,
+    kept: Kept,
 }
 
 type Link = Mutex<Option<Arc<Session>>>;
@@ -75,6 +73,7 @@ impl RabbitQueue {
             namespace: namespace.to_owned(),
             publishing: Link::default(),
             consuming: Link::default(),
+            kept: Kept::default(),
         };
         queue.on(&queue.consuming, |_| async { Ok(()) }).await?;
         Ok(queue)
@@ -220,24 +219,6 @@ impl Session {
             _ => Err(BrokerFault::Refused(queue)),
         }
     }
-
-    async fn subscribe(self: Arc<Self>, queues: Vec<String>) -> Result<Subscription, BrokerFault> {
-        for queue in &queues {
-            self.declare(queue).await?;
-        }
-        let channel = self.connection.create_channel().await?;
-        channel.basic_qos(1, Default::default()).await?;
-        let consumers = try_join_all(queues.iter().map(|queue| {
-            let (name, tag) = (queue.as_str().into(), queue.as_str().into());
-            channel.basic_consume(name, tag, Default::default(), FieldTable::default())
-        }))
-        .await?;
-        Ok(Subscription {
-            consumers,
-            channel,
-            _session: self,
-        })
-    }
 }
 
 #[async_trait]
@@ -251,15 +232,14 @@ impl Queue for RabbitQueue {
         if lanes.is_empty() {
             return std::future::pending().await;
         }
-        let queues = lanes.iter().map(|lane| self.name(lane)).collect();
-        let mut subscription = self.on(&self.consuming, |s| s.subscribe(queues)).await?;
-        let (ticket, acker) = subscription.next().await.map_err(|f| self.error(f))?;
-        let (acknowledged, verdict) = oneshot::channel();
-        tokio::spawn(subscription.end(acker, verdict));
-        Ok(Box::new(Unacknowledged {
-            ticket,
-            acknowledged,
-        }))
+        let queues: Vec<_> = lanes.iter().map(|lane| self.name(lane)).collect();
+        let kept = self.kept.reclaim(&queues).await;
+        let subscribe = |session| Subscription::open(session, queues, kept);
+        let subscription = self.on(&self.consuming, subscribe).await?;
+        subscription
+            .deliver(&self.kept)
+            .await
+            .map_err(|f| self.error(f))
     }
 
     async fn delete(&self, lane: &LaneName) -> Result<(), QueueError> {
@@ -273,58 +253,5 @@ impl Queue for RabbitQueue {
             Ok(())
         })
         .await
-    }
-}
-
-/// Dropping it closes its channel, which returns all unacknowledged messages to their queues.
-struct Subscription {
-    consumers: Vec<Consumer>,
-    channel: Channel,
-    _session: Arc<Session>,
-}
-
-impl Subscription {
-    async fn next(&mut self) -> Result<(Ticket, Acker), BrokerFault> {
-        loop {
-            let (message, ..) = select_all(self.consumers.iter_mut().map(StreamExt::next)).await;
-            let message = message.ok_or(BrokerFault::Unsubscribed)??;
-            match serde_json::from_slice(&message.data) {
-                Ok(ticket) => return Ok((ticket, message.acker)),
-                Err(error) => {
-                    tracing::warn!("dropping a message that is not a ticket: {error}");
-                    message.acker.ack(Default::default()).await?;
-                }
-            }
-        }
-    }
-
-    /// Cancels before it acknowledges, or the broker would deliver the next message.
-    async fn end(self, acker: Acker, verdict: oneshot::Receiver<()>) {
-        let steps = async {
-            let cancel = |c: &Consumer| self.channel.basic_cancel(c.tag(), Default::default());
-            try_join_all(self.consumers.iter().map(cancel)).await?;
-            if verdict.await.is_ok() {
-                acker.ack(Default::default()).await?;
-            }
-            Ok(self.channel.close(REPLY_SUCCESS, "".into()).await?)
-        };
-        if let Err(fault) = with_timeout(steps).await {
-            tracing::debug!("a subscription did not end in order: {fault}");
-        }
-    }
-}
-
-struct Unacknowledged {
-    ticket: Ticket,
-    acknowledged: oneshot::Sender<()>,
-}
-
-impl Delivery for Unacknowledged {
-    fn ticket(&self) -> &Ticket {
-        &self.ticket
-    }
-
-    fn acknowledge(self: Box<Self>) {
-        let _ = self.acknowledged.send(());
     }
 }

@@ -1,0 +1,130 @@
+//! Runs failed tests again, and excuses the failures of those in quarantine.
+//!
+//! A test's status, duration and metrics are always those of one run, its last.
+
+use perflane_fleet::lanes::Pattern;
+use perflane_fleet::records::{FailedTry, PlannedUnit, TestDetail, TestStatus};
+
+use super::{Attempt, JobContext, JobRun};
+use crate::error::Error;
+use crate::runner::Runner;
+
+impl JobRun<'_> {
+    /// None if the unit is left unfinished.
+    pub(super) async fn retry(
+        &mut self,
+        runner: &mut dyn Runner,
+        context: &JobContext,
+        planned: &PlannedUnit,
+        mut attempt: Attempt,
+    ) -> Result<Option<Attempt>, Error> {
+        let task = &context.inputs.record.tasks[planned.unit.task as usize];
+        let is_batch = task.script.as_ref().is_some_and(|s| s.batch.is_some());
+        let detail = context.inputs.detail.task(planned.unit.task);
+        for retry in 1..=detail.retries {
+            let failed = attempt.failed();
+            if failed.is_empty() {
+                break;
+            }
+            // The tests of a DSI unit depend on each other, so all of them run again.
+            let mut again = planned.clone();
+            if is_batch {
+                let names = failed.iter().map(|&test| planned.unit.tests[test].clone());
+                again.unit.tests = names.collect();
+            }
+            let Some(next) = self.attempt(runner, context, &again, retry).await? else {
+                return Ok(None);
+            };
+            if !next.has_run() {
+                attempt.note_failed_retry(failed[0], next);
+                break;
+            }
+            attempt.add_retry(&failed, next, is_batch);
+        }
+        attempt.excuse(&detail.quarantine);
+        Ok(Some(attempt))
+    }
+}
+
+impl Attempt {
+    /// The places of the tests that failed.
+    fn failed(&self) -> Vec<usize> {
+        let tests = self.outcome.result.tests.iter().enumerate();
+        let failed = tests.filter(|(_, test)| test.status == TestStatus::Failed);
+        failed.map(|(place, _)| place).collect()
+    }
+
+    fn detail(&mut self, place: usize) -> &mut TestDetail {
+        let count = self.outcome.result.tests.len();
+        self.details.resize(count, TestDetail::default());
+        &mut self.details[place]
+    }
+
+    /// Adds a test's present failure to its detail.
+    fn keep_failure(&mut self, place: usize) {
+        let (test, mut failure) = (&self.outcome.result.tests[place], FailedTry::default());
+        failure.message = test.message.clone().unwrap_or_default();
+        failure.output = test
+            .log
+            .as_ref()
+            .map(|log| log.tail.clone())
+            .unwrap_or_default();
+        self.detail(place).failures.push(failure);
+    }
+
+    fn note_failed_retry(&mut self, place: usize, retry: Self) {
+        let mut messages = retry.outcome.result.tests.into_iter();
+        let cause = messages.find_map(|test| test.message).unwrap_or_default();
+        let warning = format!("it could not be retried: {cause}");
+        self.detail(place).warnings.push(warning);
+    }
+
+    /// `retry` has the `failed` tests if the unit is a batch, and otherwise all.
+    fn add_retry(&mut self, failed: &[usize], mut retry: Self, is_batch: bool) {
+        failed.iter().for_each(|&place| self.keep_failure(place));
+        let before = &self.outcome.result;
+        let (started_at, took) = (before.started_at, before.took + retry.outcome.result.took);
+        if is_batch {
+            let (result, retried) = (&mut self.outcome.result, retry.outcome.result);
+            for (&place, test) in failed.iter().zip(retried.tests) {
+                result.tests[place] = test;
+            }
+            result.failed_checks.extend(retried.failed_checks);
+            result.timed_out |= retried.timed_out;
+        } else {
+            for (place, earlier) in std::mem::take(&mut self.details).into_iter().enumerate() {
+                retry.detail(place).failures.splice(..0, earlier.failures);
+            }
+            *self = retry;
+        }
+        (self.outcome.result.started_at, self.outcome.result.took) = (started_at, took);
+        for (test, detail) in self.outcome.result.tests.iter().zip(&mut self.details) {
+            detail.flaky =
+                test.status == TestStatus::Passed && (detail.flaky || !detail.failures.is_empty());
+        }
+    }
+
+    /// A failed test in quarantine counts as skipped, and its metrics count nowhere.
+    fn excuse(&mut self, quarantine: &[String]) {
+        let globs: Vec<Pattern> = quarantine.iter().flat_map(|text| text.parse()).collect();
+        for place in 0..self.outcome.result.tests.len() {
+            let test = &self.outcome.result.tests[place];
+            if !quarantine.contains(&test.name) && !globs.iter().any(|g| g.matches(&test.name)) {
+                continue;
+            }
+            let has_failed = test.status == TestStatus::Failed;
+            self.detail(place).quarantined = true;
+            if has_failed {
+                self.keep_failure(place);
+                let (result, detail) = (&mut self.outcome.result, &mut self.details[place]);
+                let test = &mut result.tests[place];
+                let cause = test.message.take().map(|cause| format!(": {cause}"));
+                test.message = Some(format!("failed in quarantine{}", cause.unwrap_or_default()));
+                test.status = TestStatus::Skipped;
+                (test.metrics, detail.metrics, detail.paired) = Default::default();
+                // The analysis repeats a test's failure as a check of the same name.
+                result.failed_checks.retain(|check| check.name != test.name);
+            }
+        }
+    }
+}
