@@ -13,6 +13,7 @@ mod mixed;
 mod operating;
 mod pages;
 mod paired;
+mod pool;
 mod results;
 mod rig;
 mod scaling;

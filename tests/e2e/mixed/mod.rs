@@ -131,7 +131,7 @@ fn worker_id(rig: &Rig, worker: &Process) -> Value {
     workers.find(|w| w["pid"] == worker.pid()).unwrap()["id"].clone()
 }
 
-async fn open_fleet(rig: &Rig) -> Fleet {
+pub(crate) async fn open_fleet(rig: &Rig) -> Fleet {
     let store = RedisStore::connect(rig.setting("REDIS_URL"), rig.setting("NAMESPACE"));
     Fleet::open(Arc::new(store.await.unwrap())).await.unwrap()
 }

@@ -332,3 +332,95 @@ proptest! {
         prop_assert!(parse(&written, "f").map_or(true, |parsed| parsed.cases.len() <= 1));
     }
 }
+
+fn statuses_of(names: &[&str], xml: &str) -> Vec<Option<Status>> {
+    let cases = parse(xml.as_bytes(), "r.xml").unwrap().cases;
+    let outcomes = by_test(names, &cases).into_iter();
+    outcomes.map(|case| Some(case?.status)).collect()
+}
+
+#[test]
+fn a_file_matches_whether_its_path_is_absolute_or_on_its_suite() {
+    let xml = r#"<testsuites>
+        <testsuite name="a" file="/work/web/a.spec.js"><testsuite name="inner">
+            <testcase name="x"><failure/></testcase></testsuite></testsuite>
+        <testsuite name="b"><testcase name="y" file="lib/b.test.ts"/></testsuite>
+        <testsuite name="c"><testcase name="z" file="index.test.js"/></testsuite></testsuites>"#;
+    let names = [
+        "web/a.spec.js",
+        "/home/me/lib/b.test.ts",
+        "/p/one/index.test.js",
+        "/p/two/index.test.js",
+        "x/a.spec.js",
+    ];
+
+    assert_eq!(
+        statuses_of(&names, xml),
+        [Some(Status::Failed), Some(Status::Passed), None, None, None]
+    );
+}
+
+#[test]
+fn the_group_of_xdist_is_no_part_of_a_name() {
+    let xml = r#"<testsuite name="pytest"><testcase classname="m" name="test_a@g"/>
+        <testcase classname="m" name="test_b[me@x.org]@g"><failure/></testcase>
+        <testcase classname="m" name="test_c[you@x.org]"/></testsuite>"#;
+    let names = ["m.py::test_a", "m.py::test_b[me@x.org]", "m.py::test_c[you"];
+
+    assert_eq!(
+        statuses_of(&names, xml),
+        [Some(Status::Passed), Some(Status::Failed), None]
+    );
+}
+
+#[test]
+fn only_a_suite_that_counts_no_tests_is_empty() {
+    let xml = r#"<testsuites><testsuite name="x/none" tests="0"/><testsuite name="x/lost" tests="2"/>
+        <testsuite name="x/broken" tests="0" errors="1"/></testsuites>"#;
+
+    let empty = parse(xml.as_bytes(), "r.xml").unwrap().empty_suites;
+
+    assert_eq!(
+        Vec::from_iter(empty.iter().map(|case| &case.name)),
+        ["x/none"]
+    );
+}
+
+#[test]
+fn imported_times_go_to_the_listed_test_file_class_or_package() {
+    let times = [
+        ("org.a.Cart.adds", 3.0),
+        ("org.a.Cart$Nested.drops(int)[1]", 2.0),
+        ("host.io/m/p.TestSum", 1.5),
+        ("host.io/m/p.TestSum/v1.2", 1.0),
+        ("host.io/m/p.TestPar", 0.0),
+        ("host.io/m/p.TestPar/a", 4.0),
+        ("host.io/m/p.TestPar/b", 3.0),
+        ("tests/t.py::A::test_x[a.b]", 0.25),
+        ("tests/t.py::test_y", 0.5),
+        ("src/a.test.js::cart adds v1.2", 7.0),
+    ];
+    let time_of = |name: &str| time_by_test(&[name], times.into_iter())[0];
+
+    assert_eq!(
+        [
+            "org.a.Cart",
+            "org.a",
+            "TestSum",
+            "TestPar",
+            "tests/t.py",
+            "src/a.test.js",
+            "org.a.Car"
+        ]
+        .map(time_of),
+        [
+            Some(5.0),
+            Some(5.0),
+            Some(1.5),
+            Some(4.0),
+            Some(0.75),
+            Some(7.0),
+            None
+        ]
+    );
+}

@@ -2,6 +2,8 @@
 
 mod cuts;
 mod fleet;
+mod labels;
+mod owners;
 mod properties;
 mod simulator;
 mod sizing;

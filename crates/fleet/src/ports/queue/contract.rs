@@ -30,6 +30,7 @@ on_both!(
     a_taker_gets_only_its_own_lanes,
     a_ticket_comes_back_unless_it_is_acknowledged,
     a_busy_taker_hoards_nothing,
+    a_taker_that_comes_back_at_once_misses_nothing,
     a_deleted_queue_starts_empty,
 );
 
@@ -88,6 +89,24 @@ async fn a_busy_taker_hoards_nothing(queue: &dyn Queue) {
     }
 
     assert_eq!(taken.len(), all.len());
+}
+
+async fn a_taker_that_comes_back_at_once_misses_nothing(queue: &dyn Queue) {
+    let all = lanes(["a", "b"]);
+    for lane in ["a", "a", "b", "a", "b", "b"] {
+        // Each is published while the taker is busy with the one before.
+        let ticket = publish(queue, lane).await;
+        let delivery = queue.take(&all).await.unwrap();
+        assert_eq!(*delivery.ticket(), ticket);
+        delivery.acknowledge();
+    }
+
+    for lane in ["a", "b"] {
+        let ticket = publish(queue, lane).await;
+        let other = queue.take(&lanes([lane])).await.unwrap();
+        assert_eq!(*other.ticket(), ticket);
+        other.acknowledge();
+    }
 }
 
 async fn a_deleted_queue_starts_empty(queue: &dyn Queue) {
