@@ -107,6 +107,10 @@ impl Embedded<'_> {
             note(format!("warning: metrics wait to be recorded: {error}"));
         }
         stop.cancel();
+        if !leader.is_finished() {
+            // Otherwise it would report the end of this process as a failure of the store.
+            let _ = leader.await;
+        }
         outcome
     }
 }

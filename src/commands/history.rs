@@ -1,22 +1,23 @@
 //! `perflane history`: the durations that builds are split by.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use perflane_dispatcher::api::HistoryOf;
 use perflane_formats::timings;
 use reqwest::Method;
 use serde_json::json;
+use walkdir::WalkDir;
 
 use crate::client::Target;
 use crate::console::{note, print, print_json};
-use crate::failure::{Exit, Outcome};
+use crate::failure::{Exit, Failure, Outcome};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Action {
     /// Count each file as one more run of its tests
     Import {
-        /// JUnit XML, or the JSON of pytest-split or Knapsack
+        /// JUnit XML, a folder of it, or the JSON of pytest-split or Knapsack
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         #[command(flatten)]
@@ -66,7 +67,28 @@ pub(crate) async fn run(action: Action) -> Outcome {
     }
 }
 
-async fn import(files: &[PathBuf], whose: &Whose) -> Outcome {
+/// A file itself, or the XML files at any depth of a folder.
+fn files_in(path: &Path) -> Result<Vec<PathBuf>, Failure> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for entry in WalkDir::new(path).sort_by_file_name() {
+        let file = entry.map_err(Failure::bad_input)?.into_path();
+        files.extend((file.is_file() && file.extension() == Some("xml".as_ref())).then_some(file));
+    }
+    match files.is_empty() {
+        true => Err(Failure::bad_input(format!(
+            "{}: it holds no .xml file",
+            path.display()
+        ))),
+        false => Ok(files),
+    }
+}
+
+async fn import(paths: &[PathBuf], whose: &Whose) -> Outcome {
+    let files: Result<Vec<_>, _> = paths.iter().map(|path| files_in(path)).collect();
+    let files = files?.concat();
     // All are read before any is stored, so that one bad file changes nothing.
     let runs = files
         .iter()

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use crate::error::Error;
 use crate::health::{Failure, Health};
 use crate::heartbeat::{self, FleetState};
-use crate::job::{JobEnd, JobRun, LastInputs};
+use crate::job::{JobEnd, JobRun, LastInputs, Loaded};
 use crate::runner::Runner;
 use crate::signals::{FINAL_WRITE_TIMEOUT, Signals};
 
@@ -105,8 +105,8 @@ impl MainLoop {
         loop {
             match self.wait(idle_since, &mut outage).await {
                 Wakeup::Delivery(delivery) => {
-                    if let Some(claim) = self.claim(delivery).await? {
-                        self.work(claim).await?;
+                    if let Some((claim, early)) = self.claim_and_load(delivery).await? {
+                        self.work(claim, early).await?;
                         idle_since = Instant::now();
                     }
                 }
@@ -167,6 +167,30 @@ impl MainLoop {
         }
     }
 
+    /// Reads the job's build meanwhile, as if the job had not been begun. That is given up if it
+    /// fails or outlasts the claim.
+    async fn claim_and_load(
+        &self,
+        delivery: Box<dyn Delivery>,
+    ) -> Result<Option<(Claim, Option<Loaded>)>, Error> {
+        let (job, mut early) = (delivery.ticket().job.clone(), None);
+        let load = async {
+            let load = self.inputs.load(
+                &self.worker.fleet,
+                (&job.build, job.start),
+                &self.fleet_state,
+            );
+            early = load.await.ok();
+            std::future::pending().await
+        };
+        let claim = tokio::select! {
+            biased;
+            claim = self.claim(delivery) => claim?,
+            never = load => never,
+        };
+        Ok(claim.map(|claim| (claim, early)))
+    }
+
     async fn claim(&self, delivery: Box<dyn Delivery>) -> Result<Option<Claim>, Error> {
         let ticket = delivery.ticket().clone();
         let claim = self
@@ -184,13 +208,13 @@ impl MainLoop {
         }
     }
 
-    async fn work(&mut self, claim: Claim) -> Result<(), Error> {
+    async fn work(&mut self, claim: Claim, early: Option<Loaded>) -> Result<(), Error> {
         let job = claim.job().id.clone();
         let (fleet, signals) = (self.worker.fleet.clone(), self.worker.signals.clone());
         let id = self.presence.id().clone();
         let mut run = JobRun::new(&fleet, &id, claim, &self.fleet_state, &signals);
         match run
-            .run(self.worker.runner.as_mut(), &mut self.inputs)
+            .run(self.worker.runner.as_mut(), &mut self.inputs, early)
             .await?
         {
             JobEnd::Ran => self.health = Health::default(),

@@ -82,7 +82,7 @@ fn name_of(case: &junit::Case) -> String {
             .is_some_and(|(_, end)| SCRIPTS.contains(&end))
     };
     match case.file.as_deref().filter(is_script) {
-        Some(file) => format!("{file}::{}", case.name.trim()),
+        Some(file) => format!("{file}::{} {}", case.classname, case.name),
         None => case.full_name(),
     }
 }

@@ -123,13 +123,20 @@ impl ScheduleLoop {
             .lapsed(held.keys().copied().cloned().collect())
             .await?;
         let trusted = self.timers.trusts_lapses(&settings) || !fleet.store().is_shared();
+        let listed = match lapsed.is_empty() {
+            true => Vec::new(),
+            false => fleet.workers().await?,
+        };
         for worker in lapsed {
+            // It has left in order, and the change log is about to say so.
+            let has_left = held[&worker].is_empty() && listed.iter().all(|w| w.id != worker);
             // A worker whose record is gone too has left, or is known to be dead.
             if (trusted || !self.mirror.workers.contains_key(&worker))
                 && self
                     .lead
                     .revoke(&worker, &held[&worker], settings.attempts)
                     .await?
+                && !has_left
             {
                 let jobs = held[&worker].len();
                 tracing::warn!("worker {worker} is lost; {jobs} job(s) will run elsewhere");

@@ -97,11 +97,9 @@ impl Mirror {
     }
 
     /// None if the job's build has ended.
-    pub(super) fn queue_of(&self, job: &Job) -> Option<JobQueue> {
-        let build = self.builds.get(&job.id.build)?;
-        let requires = build
-            .cluster_of(&job.id)
-            .and_then(|c| build.requires.get(c));
+    pub(super) fn queue_of(&self, job: &JobId) -> Option<JobQueue> {
+        let build = self.builds.get(&job.build)?;
+        let requires = build.cluster_of(job).and_then(|c| build.requires.get(c));
         Some(build.queue(requires.cloned().unwrap_or_default()))
     }
 

@@ -83,13 +83,18 @@ impl ScheduleLoop {
         let mut slower = Vec::new();
         for action in actions {
             match action {
-                Action::Release { job, .. } => releases.extend(self.mirror.job(&job)),
+                Action::Release { job, .. } => releases.push(job),
                 Action::Withdraw(job) => withdrawals.extend(self.mirror.job(&job)),
                 action => slower.push(action),
             }
         }
         self.lead.withdraw(&withdrawals).await?;
-        self.lead.release(&releases).await?;
+        let tickets = self.tickets.issue(releases, &self.mirror);
+        let jobs = tickets
+            .iter()
+            .filter_map(|t| Some((self.mirror.job(&t.job)?, t.release.clone())));
+        let are_stored = self.lead.release_as(jobs.collect()).await?;
+        self.tickets.settle(tickets, are_stored, &self.mirror);
         for action in slower {
             match action {
                 Action::Split(build) => self.split(&build, is_alone).await?,
@@ -145,12 +150,13 @@ impl ScheduleLoop {
                 Action::Release { job, .. } if job.build == *id => Some(job),
                 _ => None,
             });
-        let released: Vec<_> = released.collect();
-        match self
+        let tickets = self.tickets.issue(released.collect(), &self.mirror);
+        let is_stored = self
             .lead
-            .plan_and_release(&build, &units, plan, &released)
-            .await?
-        {
+            .plan_and_release(&build, &units, plan, &tickets)
+            .await?;
+        self.tickets.settle(tickets, is_stored, &self.mirror);
+        match is_stored {
             true => Ok(()),
             false => self.mirror.forget_plan(id).await,
         }

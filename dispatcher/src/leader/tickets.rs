@@ -1,12 +1,15 @@
 //! Publishes the ticket of each released job, and repeats that until a worker claims it.
+//!
+//! A ticket is published while its release is being stored, as both wait for a disk.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use perflane_fleet::Backoff;
 use perflane_fleet::queue::{Queue, Ticket};
 use perflane_fleet::records::Job;
+use perflane_fleet::{Backoff, Token};
 use perflane_scheduler::{JobId, LaneName};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -32,6 +35,7 @@ pub(super) struct Tickets {
 struct Outstanding {
     ticket: Ticket,
     since: Instant,
+    has_arrived: Arc<AtomicBool>,
     _publisher: AbortOnDropHandle<()>,
 }
 
@@ -53,30 +57,61 @@ impl Tickets {
             .filter(|_| !self.outstanding.is_empty())
     }
 
-    /// Publishes in the background, so that a slow broker holds up nothing else.
-    pub(super) fn track(&mut self, job: &Job, mirror: &Mirror) {
-        let released = job.ticket().and_then(|t| Some((t, mirror.queue_of(job)?)));
-        let Some((ticket, queue)) = released else {
-            return self.forget(&job.id);
+    /// Publishes tickets for jobs that are about to be released. [`Tickets::settle`] must follow.
+    pub(super) fn issue(&mut self, jobs: Vec<JobId>, mirror: &Mirror) -> Vec<Ticket> {
+        let ticket = |job| Ticket {
+            job,
+            release: Token::random(),
         };
-        if self
-            .outstanding
-            .get(&job.id)
-            .is_none_or(|outstanding| outstanding.ticket != ticket)
-        {
-            let publish = publish(
-                Arc::clone(&self.queue),
-                queue.name(),
-                ticket.clone(),
-                self.fault.clone(),
-            );
-            let outstanding = Outstanding {
-                ticket,
-                since: Instant::now(),
-                _publisher: AbortOnDropHandle::new(tokio::spawn(publish)),
-            };
-            self.outstanding.insert(job.id.clone(), outstanding);
+        let tickets: Vec<_> = jobs.into_iter().map(ticket).collect();
+        tickets.iter().for_each(|t| self.publish(t.clone(), mirror));
+        tickets
+    }
+
+    /// A ticket that reached the broker before its release was stored may have been dropped as
+    /// stale, so it is published again.
+    pub(super) fn settle(&mut self, tickets: Vec<Ticket>, are_stored: bool, mirror: &Mirror) {
+        for ticket in tickets {
+            let outstanding = self.outstanding.get(&ticket.job);
+            if !are_stored {
+                self.forget(&ticket.job);
+            } else if outstanding.is_some_and(|o| o.has_arrived.load(Ordering::Relaxed)) {
+                self.publish(ticket, mirror);
+            }
         }
+    }
+
+    /// Follows a job's stored record.
+    pub(super) fn track(&mut self, job: &Job, mirror: &Mirror) {
+        let known = self.outstanding.get(&job.id).map(|o| &o.ticket);
+        match job.ticket() {
+            None => self.forget(&job.id),
+            Some(ticket) if known != Some(&ticket) => self.publish(ticket, mirror),
+            Some(_) => {}
+        }
+    }
+
+    /// Publishes in the background, so that a slow broker holds up nothing else.
+    fn publish(&mut self, ticket: Ticket, mirror: &Mirror) {
+        let Some(queue) = mirror.queue_of(&ticket.job) else {
+            return self.forget(&ticket.job);
+        };
+        let has_arrived = Arc::<AtomicBool>::default();
+        let publish = publish(
+            Arc::clone(&self.queue),
+            queue.name(),
+            ticket.clone(),
+            self.fault.clone(),
+            Arc::clone(&has_arrived),
+        );
+        let outstanding = Outstanding {
+            ticket,
+            since: Instant::now(),
+            has_arrived,
+            _publisher: AbortOnDropHandle::new(tokio::spawn(publish)),
+        };
+        self.outstanding
+            .insert(outstanding.ticket.job.clone(), outstanding);
     }
 
     pub(super) fn forget(&mut self, job: &JobId) {
@@ -102,14 +137,23 @@ impl Tickets {
     }
 }
 
-async fn publish(queue: Arc<dyn Queue>, name: LaneName, ticket: Ticket, fault: Fault) {
+async fn publish(
+    queue: Arc<dyn Queue>,
+    name: LaneName,
+    ticket: Ticket,
+    fault: Fault,
+    has_arrived: Arc<AtomicBool>,
+) {
     let mut repeat = Backoff::new(FIRST_REPEAT, SLOWEST_REPEAT);
     let mut outage = None;
     loop {
         let published = queue.publish(&name, &ticket).await;
         fault.send_replace(published.as_ref().err().map(ToString::to_string));
         match published {
-            Ok(()) => repeat.pause().await,
+            Ok(()) => {
+                has_arrived.store(true, Ordering::Relaxed);
+                repeat.pause().await;
+            }
             Err(error) => {
                 let retry = outage.get_or_insert_with(|| {
                     tracing::warn!("job {} waits: {error}", ticket.job);

@@ -98,3 +98,46 @@ fn a_glob_or_a_folder_gives_the_reports_that_the_command_has_just_written() {
         "TEST-More.xml",
     );
 }
+
+#[test]
+fn a_package_without_tests_is_skipped_and_has_history_unless_it_may_not_have_compiled() {
+    let rig = Rig::new();
+    let package = |status, exit: u8, tests: &[&str]| {
+        let report = r#"<testsuites><testsuite name="m/doc" tests="0"/></testsuites>"#;
+        let cmd = format!("echo '{report}' > r.xml; exit {exit}");
+        run(
+            &rig,
+            status,
+            json!({"cmd": cmd, "tests": tests, "batch": "1m", "junit": "r.xml"}),
+        )
+    };
+
+    assert_eq!(
+        column(&package(3, 1, &["m/doc", "m/broken"]), "status"),
+        ["skipped", "error"]
+    );
+    assert_eq!(column(&package(3, 1, &["m/doc"]), "status"), ["error"]);
+    assert_eq!(package(0, 0, &["m/doc"])["tests_with_history"], 1);
+}
+
+#[test]
+fn a_folder_of_reports_gives_classes_the_time_of_their_methods() {
+    let rig = Rig::new();
+    for class in ["A", "B"] {
+        let case = |name| format!(r#"<testcase classname="x.{class}" name="{name}" time="2"/>"#);
+        rig.write(
+            &format!("out/{class}/r.xml"),
+            format!("<testsuite>{}{}</testsuite>", case("m"), case("n")),
+        );
+    }
+    rig.write("out/notes.txt", "no report");
+
+    rig.expect(0, &["history", "import", "out", "--project=p", "--task=t"]);
+
+    let build = run(
+        &rig,
+        0,
+        json!({"cmd": "true", "tests": ["x.A", "x.B", "x.C"]}),
+    );
+    assert_eq!(build["tests_with_history"], 2);
+}

@@ -1,6 +1,7 @@
 //! One claimed job: its units in order, each set up, run and recorded.
 
 mod failure;
+mod load;
 mod pairs;
 mod retries;
 mod samples;
@@ -10,14 +11,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use perflane_fleet::records::{
-    Archive, Build, BuildDetail, Detailed, Inputs, PlannedUnit, Progress, TestDetail, UnitResult,
-};
+use perflane_fleet::records::{Archive, Build, PlannedUnit, Progress, TestDetail, UnitResult};
 use perflane_fleet::{Claim, Fleet, Token, now, retry_store};
-use perflane_scheduler::{BuildId, Lane, WorkerId};
+use perflane_scheduler::{Lane, WorkerId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use self::load::DetailedInputs;
+pub(crate) use self::load::{LastInputs, Loaded};
 use crate::error::Error;
 use crate::health::Failure;
 use crate::heartbeat::FleetState;
@@ -46,29 +47,6 @@ impl Attempt {
     /// Whether its result is that of its tests.
     fn has_run(&self) -> bool {
         self.was_set_up && !self.outcome.spoiled
-    }
-}
-
-type DetailedInputs = Detailed<Inputs, BuildDetail>;
-
-/// The inputs of the build that a worker last served. They never change, and grow with the build.
-#[derive(Default)]
-pub(crate) struct LastInputs(Option<(BuildId, Arc<DetailedInputs>)>);
-
-impl LastInputs {
-    async fn of(
-        &mut self,
-        fleet: &Fleet,
-        id: &BuildId,
-    ) -> Result<Arc<DetailedInputs>, perflane_fleet::Error> {
-        let known = match self.0.take().filter(|(build, _)| build == id) {
-            Some(known) => known,
-            None => (
-                id.clone(),
-                Arc::new(retry_store(|| fleet.detailed_inputs(id)).await?),
-            ),
-        };
-        Ok(Arc::clone(&self.0.insert(known).1))
     }
 }
 
@@ -126,10 +104,11 @@ impl<'a> JobRun<'a> {
         &mut self,
         runner: &mut dyn Runner,
         inputs: &mut LastInputs,
+        early: Option<Loaded>,
     ) -> Result<JobEnd, Error> {
         let id = self.claim.job().id.clone();
         tracing::info!("took job {id}");
-        match self.run_units(runner, inputs).await {
+        match self.run_units(runner, inputs, early).await {
             // The build is cancelled, as every other worker would fail to read its records too.
             Err(Error::Fleet(error)) => {
                 let reason = error.to_string();
@@ -152,8 +131,9 @@ impl<'a> JobRun<'a> {
         &mut self,
         runner: &mut dyn Runner,
         inputs: &mut LastInputs,
+        early: Option<Loaded>,
     ) -> Result<JobEnd, Error> {
-        let Some(context) = self.load(inputs).await? else {
+        let Some(context) = self.load(inputs, early).await? else {
             return Ok(JobEnd::Inconclusive);
         };
         let (mut end, mut last) = (JobEnd::Inconclusive, None);
@@ -226,29 +206,6 @@ impl<'a> JobRun<'a> {
             was_set_up,
             details: runner.take_details(),
         })
-    }
-
-    /// None if the build has been cancelled.
-    async fn load(&mut self, inputs: &mut LastInputs) -> Result<Option<JobContext>, Error> {
-        let (fleet, job) = (self.fleet, self.claim.job());
-        let id = &job.id.build;
-        let read = async {
-            futures::try_join!(
-                retry_store(|| fleet.build(id)),
-                inputs.of(fleet, id),
-                retry_store(|| fleet.plan_from(id, job.next)),
-            )
-        };
-        let (build, inputs, ahead) = self.signals.unless_aborted(read).await?;
-        self.ahead = ahead.into();
-        let wanted = build.filter(|build| build.cancelled.is_none());
-        Ok(wanted.map(|build| JobContext {
-            build: build.into_record(),
-            inputs,
-            claim: self.claim.token().clone(),
-            cancel: self.cancel.clone(),
-            glimpse: watch::Sender::default(),
-        }))
     }
 
     async fn may_go_on(&mut self) -> Result<bool, Error> {

@@ -49,9 +49,12 @@ pub(super) fn judge(tests: &[String], ending: Ending, report: &Reported, output:
     };
     let empty = junit::by_test(tests, &parsed.empty_suites);
     let outcomes = junit::by_test(tests, cases).into_iter().zip(empty);
-    // A runner that failed may list a suite as empty because it never got to it.
-    let outcomes = outcomes
-        .map(|(own, empty)| own.or(empty.filter(|_| ending.succeeded() || has_failure(cases))));
+    // A runner that failed may list a suite as empty because it could not compile it. That is ruled
+    // out by another cause: a failure, or a test that is not reported at all.
+    let is_explained = ending.succeeded()
+        || has_failure(cases)
+        || outcomes.clone().any(|(own, empty)| own.or(empty).is_none());
+    let outcomes = outcomes.map(|(own, empty)| own.or(empty.filter(|_| is_explained)));
     let outcomes: Vec<_> = outcomes.collect();
     let results: Vec<_> = tests.iter().zip(&outcomes).map(judge).collect();
     let rerun: Vec<_> = parsed

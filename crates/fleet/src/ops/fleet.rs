@@ -1,11 +1,12 @@
 //! A fleet's store, opened: typed reads, and the records that exist once per fleet.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use perflane_scheduler::WorkerId;
 use serde::de::DeserializeOwned;
 
 use crate::base::{Error, Seen, decode};
+use crate::files::lanes::LanesInForce;
 use crate::ops::Update;
 use crate::ports::store::{Page, Store, Write};
 use crate::records::{Worker, keys};
@@ -31,9 +32,20 @@ pub(crate) fn check_format(found: &str) -> Result<(), Error> {
 #[derive(Clone)]
 pub struct Fleet {
     pub(super) store: Arc<dyn Store>,
+    /// The lanes as they were last read. Parsing them takes longer than accepting a small build.
+    pub(super) parsed_lanes: Arc<Mutex<Option<Seen<LanesInForce>>>>,
 }
 
 impl Fleet {
+    /// Checks nothing.
+    fn on(store: Arc<dyn Store>) -> Self {
+        let parsed_lanes = Arc::default();
+        Self {
+            store,
+            parsed_lanes,
+        }
+    }
+
     /// Marks an empty store with the format version, and refuses one that has another.
     pub async fn open(store: Arc<dyn Store>) -> Result<Self, Error> {
         loop {
@@ -49,7 +61,7 @@ impl Fleet {
 
     /// Writes nothing. None if no perflane has used the store.
     pub async fn open_existing(store: Arc<dyn Store>) -> Result<Option<Self>, Error> {
-        let fleet = Self { store };
+        let fleet = Self::on(store);
         let found = fleet.text(keys::FORMAT).await?;
         found
             .map(|found| check_format(&found).map(|()| fleet))

@@ -1,6 +1,6 @@
 //! Reading and replacing the lanes file in force.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use perflane_scheduler::Lane;
 
@@ -12,7 +12,17 @@ use crate::records::keys;
 impl Fleet {
     /// None until a dispatcher has started.
     pub async fn lanes(&self) -> Result<Option<Seen<LanesInForce>>, Error> {
-        self.get(keys::LANES).await
+        let Some(text) = self.text(keys::LANES).await? else {
+            return Ok(None);
+        };
+        let mut parsed = self
+            .parsed_lanes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if parsed.as_ref().is_none_or(|lanes| lanes.text() != text) {
+            *parsed = Some(Seen::decode(keys::LANES, text)?);
+        }
+        Ok(parsed.clone())
     }
 
     /// Replaces the lanes in force, unless someone else has done so since `old` was read.

@@ -102,13 +102,13 @@ impl Lead {
             .map(drop)
     }
 
-    /// Like [`Lead::plan`], and releases some of the jobs in the same write. Tells whether it did.
+    /// Like [`Lead::plan`], and releases the jobs of some tickets in the same write. Tells whether it did.
     pub async fn plan_and_release(
         &self,
         build: &Seen<Build>,
         units: &[Unit],
         plan: Plan,
-        released: &[JobId],
+        released: &[Ticket],
     ) -> Result<bool, Error> {
         let (id, mut update) = (&build.id, Update::default());
         let mut planned = Build::clone(build);
@@ -125,8 +125,8 @@ impl Lead {
         }
         for range in plan.jobs {
             let mut job = waiting(id, &build.lane, range);
-            if released.contains(&job.id) {
-                job.state = JobState::Released(Token::random());
+            if let Some(ticket) = released.iter().find(|ticket| ticket.job == job.id) {
+                job.state = JobState::Released(ticket.release.clone());
             }
             update.put_job(None, job);
         }
@@ -138,26 +138,39 @@ impl Lead {
 
     /// Gives each of `jobs` a fresh release, all or none.
     pub async fn release(&self, jobs: &[&Seen<Job>]) -> Result<(), Error> {
-        self.move_to(jobs, || JobState::Released(Token::random()))
-            .await
+        let fresh = jobs.iter().map(|&job| (job, Token::random()));
+        self.release_as(fresh.collect()).await.map(drop)
+    }
+
+    /// Like [`Lead::release`], with the releases that tickets already name. Tells whether it did.
+    pub async fn release_as(&self, jobs: Vec<(&Seen<Job>, Token)>) -> Result<bool, Error> {
+        let states = jobs
+            .into_iter()
+            .map(|(job, token)| (job, JobState::Released(token)));
+        self.move_to(states.collect()).await
     }
 
     /// Makes released jobs wait again, which invalidates their tickets.
     pub async fn withdraw(&self, jobs: &[&Seen<Job>]) -> Result<(), Error> {
-        self.move_to(jobs, || JobState::Waiting).await
+        let states = jobs.iter().map(|&job| (job, JobState::Waiting));
+        self.move_to(states.collect()).await.map(drop)
     }
 
-    async fn move_to(&self, jobs: &[&Seen<Job>], state: fn() -> JobState) -> Result<(), Error> {
+    async fn move_to(&self, jobs: Vec<(&Seen<Job>, JobState)>) -> Result<bool, Error> {
         if jobs.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
         let mut update = Update::default();
-        for job in jobs.iter().filter(|job| job.holder().is_none()) {
-            let mut new = Job::clone(job);
-            new.state = state();
-            update.put_job(Some(job), new);
+        for (job, state) in jobs.into_iter().filter(|(job, _)| job.holder().is_none()) {
+            update.put_job(
+                Some(job),
+                Job {
+                    state,
+                    ..Job::clone(job)
+                },
+            );
         }
-        self.commit(update).await.map(drop)
+        self.commit(update).await
     }
 
     /// Deletes a job that nobody holds, because its build is cancelled.

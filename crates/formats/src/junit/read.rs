@@ -243,6 +243,7 @@ impl State {
                 name: suite.name.clone(),
                 file: suite.file.clone(),
                 status: Status::Skipped,
+                seconds: Some(0.0),
                 message: "it has no tests".to_owned(),
                 ..Case::default()
             });
