@@ -30,6 +30,10 @@ lanes:
     max_workers: 10
     # A new build cancels the older ones of the same project, author and branch.
     supersede: true
+    # Authors (or projects) take turns, so that nobody's queue fills the lane.
+    # fair_by: author
+    # The only keys of the workers' secrets that its builds get.
+    # secrets: []
 
   - name: stress
     weight: 0.5
@@ -53,7 +57,7 @@ workers:
   lock_ttl: 30s
   # A worker with nothing to do for this long exits, unless it was started with --permanent.
   idle_timeout: 5m
-  # How often a test is started when infrastructure fails under it. A failed test is never retried.
+  # How often a test is started when infrastructure fails under it.
   attempts: 3
   # Whether a worker may keep its hosts for the next task. The database is always set up afresh.
   reuse_hosts: true
@@ -68,3 +72,6 @@ retention:
 # Who starts workers: nobody (`none`), the dispatcher on its own machine (`process`), or an EC2
 # Auto Scaling group (`asg`). docs/scaling.md has every key.
 # scaling: {provider: process, min_workers: 0, max_workers: 4}
+
+# What an hour of a worker and of a host of a cluster costs, for `perflane usage`.
+# prices: {worker_hour: 0.17, host_hour: 0.68}

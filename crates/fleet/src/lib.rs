@@ -18,9 +18,9 @@ mod skip;
 pub use base::{Backoff, Error, Seen, Token, now, retry_store, without_password};
 pub use files::{build_file, bundle, lanes, notify, scenario};
 pub use ops::{
-    Accepted, BuildPage, ChangeFeed, Claim, Demands, Fleet, LaneTotals, Layout, Lead, NewBuild,
-    Notices, Notification, Presence, Renewal, Running, ScalingTotals, StoreEvent, Subject, Update,
-    backup, clusters, durations, instances, retention, trends, usage,
+    Accepted, Arrival, BuildPage, ChangeFeed, Claim, Demands, Fleet, LaneTotals, Layout, Lead,
+    NewBuild, Notices, Notification, Presence, Renewal, Running, ScalingTotals, StoreEvent,
+    Subject, Update, backup, clusters, durations, instances, retention, trends, usage,
 };
 pub use ports::{artifacts, queue, store};
 

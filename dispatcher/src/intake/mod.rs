@@ -68,8 +68,9 @@ impl Dispatcher {
         {
             return Ok(receipt);
         }
-        let checked = self.check_submission(submission).await?;
-        let draft = self.draft(&checked).await?;
+        let (checked, lanes) = futures::join!(self.check_submission(submission), self.lanes());
+        let checked = checked?;
+        let draft = self.draft(&checked, &lanes?.settings).await?;
         let lane = |lanes: &LanesFile| checked.lane(lanes);
         let mut receipt = self.store(draft, lane, idempotency_key).await?;
         receipt.warnings = checked.warnings;
@@ -113,11 +114,10 @@ impl Dispatcher {
         self.fleet.lanes().await?.ok_or(Error::NoLanes)
     }
 
-    async fn draft(&self, checked: &Checked) -> Result<Draft, Error> {
-        let lanes = self.lanes().await?;
-        let callbacks = checked.callbacks(&lanes.settings)?;
+    async fn draft(&self, checked: &Checked, lanes: &LanesFile) -> Result<Draft, Error> {
+        let callbacks = checked.callbacks(lanes)?;
         if let Some(policy) = &checked.detail.bisect {
-            let known = lanes.settings.lane(&policy.lane);
+            let known = lanes.lane(&policy.lane);
             known.map_err(|unknown| checked.bisect_lane_at.error(unknown))?;
             checked.submitter.may_use(&policy.lane)?;
         }
@@ -125,13 +125,7 @@ impl Dispatcher {
         for (index, task) in (0..).zip(&checked.tasks) {
             let requires = &checked.detail.task(index).requires;
             let groups = self
-                .divide(
-                    &checked.origin,
-                    &task.task,
-                    requires,
-                    &task.tests,
-                    &lanes.settings,
-                )
+                .divide(&checked.origin, &task.task, requires, &task.tests, lanes)
                 .await?;
             for repetition in 1..=checked.repeat {
                 units.extend(groups.iter().map(|tests| Unit {
@@ -209,9 +203,12 @@ impl Dispatcher {
             }
         }
         let (project, tasks) = (&draft.origin.project, &draft.inputs.tasks);
-        let estimates = self.fleet.estimate_units(project, tasks, &draft.units);
-        let (estimates, mut lanes) =
-            futures::try_join!(async { Ok(estimates.await?) }, self.lanes())?;
+        let (estimates, setups, lanes) = futures::try_join!(
+            self.fleet.estimate_units(project, tasks, &draft.units),
+            self.fleet.estimate_setups(tasks),
+            self.fleet.lanes(),
+        )?;
+        let mut lanes = lanes.ok_or(Error::NoLanes)?;
         let mut new = NewBuild {
             build: Build {
                 id: draft.id,
@@ -246,6 +243,8 @@ impl Dispatcher {
             if draft.detail.secrets.is_some() {
                 draft.detail.needs.insert(Feature::SECRETS);
             }
+            self.fleet
+                .note_arrival(&new, &draft.detail, &estimates.units, &setups);
             let accept = self
                 .fleet
                 .accept_detailed(&new, &draft.detail, &lanes, idempotency_key);

@@ -90,7 +90,10 @@ impl Dispatcher {
         let checked = self.check_submission(submission).await?;
         let lanes = self.lanes().await?;
         checked.check_hosts(&lanes.settings)?;
-        let (lane, draft) = (checked.lane(&lanes.settings)?, self.draft(&checked).await?);
+        let (lane, draft) = (
+            checked.lane(&lanes.settings)?,
+            self.draft(&checked, &lanes.settings).await?,
+        );
         let template = Template::new(
             draft.origin,
             draft.inputs,

@@ -7,7 +7,7 @@ use perflane_fleet::lanes::LanesInForce;
 use perflane_fleet::records::{
     Abilities, Activity, Build, Features, Job, JobQueue, JobState, Task, Worker,
 };
-use perflane_fleet::{Error, Layout, Lead, Seen, StoreEvent, now};
+use perflane_fleet::{Arrival, Error, Layout, Lead, Seen, StoreEvent, now};
 use perflane_scheduler::{
     self as scheduler, BuildId, ClusterKey, Event, JobId, Labels, Note, Plan, Scheduler, WorkerId,
 };
@@ -18,6 +18,8 @@ pub(super) struct Mirror {
     pub(super) lanes: Option<Seen<LanesInForce>>,
     pub(super) builds: BTreeMap<BuildId, OpenBuild>,
     pub(super) workers: HashMap<WorkerId, KnownWorker>,
+    /// Of the newest build, if this process accepted it.
+    pub(super) arrival: Option<Arrival>,
     /// Workers whose abilities, which the change log does not hold, are still to be read.
     unread: Vec<WorkerId>,
     /// The queues of jobs with needs that this leader has listed for the workers.
@@ -65,6 +67,7 @@ impl Mirror {
             lanes: None,
             builds: BTreeMap::new(),
             workers: HashMap::new(),
+            arrival: None,
             unread: Vec::new(),
             listed_queues: HashSet::new(),
             arrived: Vec::new(),
@@ -260,7 +263,12 @@ impl Mirror {
         if record.planned_at.is_none() {
             self.lead.complete_retry(&record).await?;
         }
-        let demands = match self.lead.fleet().demands(&id).await {
+        self.arrival = self.lead.fleet().take_arrival(&id);
+        let demands = match &self.arrival {
+            Some(arrival) => Ok(arrival.demands.clone()),
+            None => self.lead.fleet().demands(&id).await,
+        };
+        let demands = match demands {
             // It is ended when it is admitted, or by the first worker that claims a job.
             Err(Error::Missing { .. } | Error::Unreadable { .. }) => None,
             demands => Some(demands?),

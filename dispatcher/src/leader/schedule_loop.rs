@@ -125,20 +125,28 @@ impl ScheduleLoop {
         }
     }
 
-    /// Durations are read now rather than at acceptance, as earlier builds have added to them
-    /// since. Jobs are released with the plan only if it `is_alone` in its decision, as the
+    /// Unless the build has only just arrived, durations are read anew, as earlier builds have added
+    /// to them. Jobs are released with the plan only if it `is_alone` in its decision, as the
     /// scheduler has yet to see what else that did.
     async fn plan(&mut self, id: &BuildId, is_alone: bool) -> Result<(), Error> {
         let Some(build) = self.mirror.builds.get(id).map(|b| b.record.clone()) else {
             return Ok(());
         };
-        let fleet = self.lead.fleet();
-        let (tasks, units) = futures::try_join!(self.mirror.tasks(id), fleet.units(&build))?;
-        let (estimates, setups) = futures::try_join!(
-            fleet.estimate_units(&build.origin.project, &tasks, &units),
-            fleet.estimate_setups(&tasks),
-        )?;
-        let groups = groups(&tasks, &setups, &units, &estimates.units);
+        let (fleet, tasks) = (self.lead.fleet(), self.mirror.tasks(id).await?);
+        let (units, estimates, setups) = match self.mirror.arrival.take_if(|a| a.id == *id) {
+            Some(arrival) if arrival.is_fresh() => {
+                (arrival.units, arrival.estimates, arrival.setups)
+            }
+            _ => {
+                let units = fleet.units(&build).await?;
+                let (estimates, setups) = futures::try_join!(
+                    fleet.estimate_units(&build.origin.project, &tasks, &units),
+                    fleet.estimate_setups(&tasks),
+                )?;
+                (units, estimates.units, setups)
+            }
+        };
+        let groups = groups(&tasks, &setups, &units, &estimates);
         let plan = self.mirror.scheduler.split(id, &groups);
         tracing::debug!("build {id} is split into {} jobs", plan.jobs.len());
         self.mirror.assume_plan(id, &plan);

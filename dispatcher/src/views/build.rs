@@ -213,14 +213,23 @@ impl Dispatcher {
 
     pub async fn view(&self, id: &BuildId) -> Result<BuildView, Error> {
         let (fleet, build) = (&self.fleet, self.build(id).await?);
-        let (inputs, units, overview, running) = futures::try_join!(
+        let activity = async {
+            if build.planned_at.is_none() {
+                return Ok(Default::default());
+            }
+            // The journal is read last, so that a unit which has just ended is not taken for one
+            // that never began.
+            Ok((
+                fleet.running(id).await?,
+                fleet.whole_detailed_journal(id).await?,
+            ))
+        };
+        let (inputs, units, overview, (running, detailed)) = futures::try_join!(
             fleet.detailed_inputs(id),
             fleet.units(&build),
             fleet.overview(),
-            fleet.running(id),
+            activity,
         )?;
-        // Read last, so that a unit which has just ended is not taken for one that never began.
-        let detailed = fleet.whole_detailed_journal(id).await?;
         let journal = || detailed.iter().map(|entry| &entry.record);
         let tasks = &inputs.record.tasks;
         let mut tally = Tally::default();

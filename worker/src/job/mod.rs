@@ -27,6 +27,8 @@ use crate::signals::Signals;
 use crate::stages::tail_of;
 
 const FIRST_REPORT: Duration = Duration::from_millis(400);
+/// A warm worker tells that its set-up is over only once the unit has lasted this long.
+const BRIEF: Duration = Duration::from_millis(20);
 const SLOWEST_REPORTS: Duration = Duration::from_secs(5);
 
 /// How a job ended, as far as that shows whether the worker is healthy.
@@ -182,7 +184,7 @@ impl<'a> JobRun<'a> {
             return self.run_pairs(runner, context, planned, pairing).await;
         }
         let set_up = self.set_up(runner, &unit).await?;
-        Ok(self.run_after(set_up, runner, &unit).await)
+        self.run_after(set_up, runner, &unit).await
     }
 
     /// None if the unit gets no result, as the job was taken away or the worker must stop.
@@ -191,21 +193,49 @@ impl<'a> JobRun<'a> {
         set_up: Result<(), Box<Outcome>>,
         runner: &mut dyn Runner,
         unit: &Assignment<'_>,
-    ) -> Option<Attempt> {
+    ) -> Result<Option<Attempt>, Error> {
         let (outcome, was_set_up) = match set_up {
-            Ok(()) if !self.claim.is_held() || self.cancel.is_cancelled() => return None,
-            Ok(()) => (self.watched(unit, runner.run(unit)).await, true),
+            Ok(()) if !self.claim.is_held() || self.cancel.is_cancelled() => return Ok(None),
+            Ok(()) => (self.run_unit(runner, unit).await?, true),
             Err(outcome) => (*outcome, false),
         };
         let cut_short = outcome.result.tests.iter().any(|t| !t.status.is_green());
         if self.signals.abort.is_cancelled() && cut_short {
-            return None;
+            return Ok(None);
         }
-        Some(Attempt {
+        Ok(Some(Attempt {
             outcome,
             was_set_up,
             details: runner.take_details(),
-        })
+        }))
+    }
+
+    async fn run_unit(
+        &mut self,
+        runner: &mut dyn Runner,
+        unit: &Assignment<'_>,
+    ) -> Result<Outcome, Error> {
+        let mut run = runner.run(unit);
+        if self.is_setting_up() {
+            if let Ok(outcome) = tokio::time::timeout(BRIEF, &mut run).await {
+                return Ok(outcome);
+            }
+            // A write is never given up half-way, or the next would take its effect for its own.
+            let write = self.claim.set_up(unit.planned.unit.task, None);
+            let mut write = std::pin::pin!(self.signals.unless_aborted(write));
+            tokio::select! {
+                outcome = &mut run => return write.await.map(|()| outcome),
+                written = &mut write => if let Err(error) = written {
+                    run.await;
+                    return Err(error);
+                },
+            }
+        }
+        Ok(self.watched(unit, run).await)
+    }
+
+    fn is_setting_up(&self) -> bool {
+        self.claim.job().holder().is_some_and(|h| h.setting_up)
     }
 
     async fn may_go_on(&mut self) -> Result<bool, Error> {
@@ -278,7 +308,7 @@ impl<'a> JobRun<'a> {
             Ok(warmth) => (warmth == Warmth::Cold).then(|| (started_at, started.elapsed())),
             Err(outcome) => return Ok(Err(outcome)),
         };
-        if cold.is_some() || self.claim.job().holder().is_some_and(|h| h.setting_up) {
+        if cold.is_some() || (self.is_setting_up() && started.elapsed() > BRIEF) {
             let task = unit.planned.unit.task;
             self.signals
                 .unless_aborted(self.claim.set_up(task, cold))

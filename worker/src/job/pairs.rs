@@ -78,7 +78,7 @@ impl JobRun<'_> {
             true => self.set_up(runner, unit).await?,
             false => self.watched(unit, runner.set_up(unit)).await.map(drop),
         };
-        let mut sample = self.run_after(set_up, runner, unit).await;
+        let mut sample = self.run_after(set_up, runner, unit).await?;
         // This stops the services, so that the next sample gets fresh ones.
         let archive = runner.collect(unit).await;
         if let Some(sample) = &mut sample {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::base::{Error, Seen, decode};
 use crate::files::lanes::LanesInForce;
-use crate::ops::Update;
+use crate::ops::{Arrival, Update};
 use crate::ports::store::{Page, Store, Write};
 use crate::records::{Worker, keys};
 
@@ -34,18 +34,10 @@ pub struct Fleet {
     pub(super) store: Arc<dyn Store>,
     /// The lanes as they were last read. Parsing them takes longer than accepting a small build.
     pub(super) parsed_lanes: Arc<Mutex<Option<Seen<LanesInForce>>>>,
+    pub(super) arrival: Arc<Mutex<Option<Arrival>>>,
 }
 
 impl Fleet {
-    /// Checks nothing.
-    fn on(store: Arc<dyn Store>) -> Self {
-        let parsed_lanes = Arc::default();
-        Self {
-            store,
-            parsed_lanes,
-        }
-    }
-
     /// Marks an empty store with the format version, and refuses one that has another.
     pub async fn open(store: Arc<dyn Store>) -> Result<Self, Error> {
         loop {
@@ -61,7 +53,12 @@ impl Fleet {
 
     /// Writes nothing. None if no perflane has used the store.
     pub async fn open_existing(store: Arc<dyn Store>) -> Result<Option<Self>, Error> {
-        let fleet = Self::on(store);
+        let (parsed_lanes, arrival) = Default::default();
+        let fleet = Self {
+            store,
+            parsed_lanes,
+            arrival,
+        };
         let found = fleet.text(keys::FORMAT).await?;
         found
             .map(|found| check_format(&found).map(|()| fleet))

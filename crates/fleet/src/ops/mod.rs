@@ -1,5 +1,6 @@
 //! Every operation on the stored records: those of [`Fleet`], [`Claim`] and [`Lead`].
 
+mod arrival;
 pub mod backup;
 mod builds;
 mod claim;
@@ -23,6 +24,7 @@ pub mod trends;
 mod update;
 pub mod usage;
 
+pub use arrival::Arrival;
 pub use builds::{Accepted, BuildPage, NewBuild, Running};
 pub use claim::Claim;
 pub use fleet::Fleet;
