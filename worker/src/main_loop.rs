@@ -185,18 +185,21 @@ impl MainLoop {
         };
         let claim = tokio::select! {
             biased;
-            claim = self.claim(delivery) => claim?,
             never = load => never,
+            claim = self.claim(delivery) => claim?,
         };
         Ok(claim.map(|claim| (claim, early)))
     }
 
     async fn claim(&self, delivery: Box<dyn Delivery>) -> Result<Option<Claim>, Error> {
-        let ticket = delivery.ticket().clone();
+        let (ticket, record) = (
+            delivery.ticket().clone(),
+            delivery.record().map(str::to_owned),
+        );
         let claim = self
             .worker
             .signals
-            .unless_aborted(self.presence.claim(&ticket));
+            .unless_aborted(self.presence.claim_with(&ticket, record.as_deref()));
         let mut claim = std::pin::pin!(claim);
         // The claim waits through an outage of the store, but the broker limits how long a delivery
         // may stay unacknowledged.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use perflane_fleet::queue::Queue;
-use perflane_fleet::records::{Task, Unit};
+use perflane_fleet::records::{Job, Task, Unit};
 use perflane_fleet::{ChangeFeed, Error, Lead, StoreEvent, now};
 use perflane_scheduler::{Action, BuildId, Group};
 
@@ -83,13 +83,15 @@ impl ScheduleLoop {
         let mut slower = Vec::new();
         for action in actions {
             match action {
-                Action::Release { job, .. } => releases.push(job),
+                Action::Release { job, .. } => releases.extend(self.mirror.job(&job)),
                 Action::Withdraw(job) => withdrawals.extend(self.mirror.job(&job)),
                 action => slower.push(action),
             }
         }
         self.lead.withdraw(&withdrawals).await?;
-        let tickets = self.tickets.issue(releases, &self.mirror);
+        let tickets = self
+            .tickets
+            .issue(releases.iter().map(|&job| Job::clone(job)), &self.mirror);
         let jobs = tickets
             .iter()
             .filter_map(|t| Some((self.mirror.job(&t.job)?, t.release.clone())));
@@ -155,10 +157,12 @@ impl ScheduleLoop {
             .into_iter()
             .flatten()
             .filter_map(|action| match action {
-                Action::Release { job, .. } if job.build == *id => Some(job),
+                Action::Release { job, .. } if job.build == *id => {
+                    Job::of_plan(&build, &plan, job.start)
+                }
                 _ => None,
             });
-        let tickets = self.tickets.issue(released.collect(), &self.mirror);
+        let tickets = self.tickets.issue(released, &self.mirror);
         let is_stored = self
             .lead
             .plan_and_release(&build, &units, plan, &tickets)

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use perflane_fleet::queue::{Queue, Ticket};
-use perflane_fleet::records::Job;
-use perflane_fleet::{Backoff, Token};
+use perflane_fleet::records::{Job, JobState};
+use perflane_fleet::{Backoff, Seen, Token};
 use perflane_scheduler::{JobId, LaneName};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -58,14 +58,18 @@ impl Tickets {
     }
 
     /// Publishes tickets for jobs that are about to be released. [`Tickets::settle`] must follow.
-    pub(super) fn issue(&mut self, jobs: Vec<JobId>, mirror: &Mirror) -> Vec<Ticket> {
-        let ticket = |job| Ticket {
-            job,
-            release: Token::random(),
+    pub(super) fn issue(
+        &mut self,
+        jobs: impl Iterator<Item = Job>,
+        mirror: &Mirror,
+    ) -> Vec<Ticket> {
+        let issue = |job| {
+            let state = JobState::Released(Token::random());
+            let job = Seen::new(Job { state, ..job });
+            self.track(&job, mirror);
+            job.ticket()
         };
-        let tickets: Vec<_> = jobs.into_iter().map(ticket).collect();
-        tickets.iter().for_each(|t| self.publish(t.clone(), mirror));
-        tickets
+        jobs.filter_map(issue).collect()
     }
 
     /// A ticket that reached the broker before its release was stored may have been dropped as
@@ -76,23 +80,25 @@ impl Tickets {
             if !are_stored {
                 self.forget(&ticket.job);
             } else if outstanding.is_some_and(|o| o.has_arrived.load(Ordering::Relaxed)) {
-                self.publish(ticket, mirror);
+                self.publish(ticket, String::new(), mirror);
             }
         }
     }
 
-    /// Follows a job's stored record.
-    pub(super) fn track(&mut self, job: &Job, mirror: &Mirror) {
+    /// Follows a job's record.
+    pub(super) fn track(&mut self, job: &Seen<Job>, mirror: &Mirror) {
         let known = self.outstanding.get(&job.id).map(|o| &o.ticket);
         match job.ticket() {
             None => self.forget(&job.id),
-            Some(ticket) if known != Some(&ticket) => self.publish(ticket, mirror),
+            Some(ticket) if known != Some(&ticket) => {
+                self.publish(ticket, job.text().to_owned(), mirror)
+            }
             Some(_) => {}
         }
     }
 
     /// Publishes in the background, so that a slow broker holds up nothing else.
-    fn publish(&mut self, ticket: Ticket, mirror: &Mirror) {
+    fn publish(&mut self, ticket: Ticket, record: String, mirror: &Mirror) {
         let Some(queue) = mirror.queue_of(&ticket.job) else {
             return self.forget(&ticket.job);
         };
@@ -100,7 +106,7 @@ impl Tickets {
         let publish = publish(
             Arc::clone(&self.queue),
             queue.name(),
-            ticket.clone(),
+            (ticket.clone(), record),
             self.fault.clone(),
             Arc::clone(&has_arrived),
         );
@@ -140,14 +146,14 @@ impl Tickets {
 async fn publish(
     queue: Arc<dyn Queue>,
     name: LaneName,
-    ticket: Ticket,
+    (ticket, record): (Ticket, String),
     fault: Fault,
     has_arrived: Arc<AtomicBool>,
 ) {
     let mut repeat = Backoff::new(FIRST_REPEAT, SLOWEST_REPEAT);
     let mut outage = None;
     loop {
-        let published = queue.publish(&name, &ticket).await;
+        let published = queue.publish_with(&name, &ticket, &record).await;
         fault.send_replace(published.as_ref().err().map(ToString::to_string));
         match published {
             Ok(()) => {

@@ -31,8 +31,20 @@ impl Presence {
     /// Claims the ticket's job and its first unit. None if the job no longer has the ticket's
     /// release.
     pub async fn claim(&self, ticket: &Ticket) -> Result<Option<Claim>, Error> {
+        self.claim_with(ticket, None).await
+    }
+
+    /// Like [`Presence::claim`]. `record` is what the job's record is expected to be. As it guards
+    /// the write, a wrong one only costs a try.
+    pub async fn claim_with(
+        &self,
+        ticket: &Ticket,
+        record: Option<&str>,
+    ) -> Result<Option<Claim>, Error> {
         let token = Token::random();
-        let job = retry_store(|| self.try_claim(ticket, &token)).await?;
+        let expected = record.and_then(|text| Seen::<Job>::decode("", text.to_owned()).ok());
+        let expected = expected.filter(|job| job.ticket().as_ref() == Some(ticket));
+        let job = retry_store(|| self.try_claim(ticket, &token, expected.clone())).await?;
         Ok(job.map(|job| Claim {
             fleet: self.fleet.clone(),
             job,
@@ -42,11 +54,23 @@ impl Presence {
         }))
     }
 
-    async fn try_claim(&self, ticket: &Ticket, token: &Token) -> Result<Option<Seen<Job>>, Error> {
+    async fn try_claim(
+        &self,
+        ticket: &Ticket,
+        token: &Token,
+        mut expected: Option<Seen<Job>>,
+    ) -> Result<Option<Seen<Job>>, Error> {
         let mut record = self.record.lock().await;
         let mut busy = record.clone();
         busy.activity = Activity::Busy(ticket.job.clone());
-        while let Some(job) = self.fleet.job(&ticket.job).await? {
+        loop {
+            let was_read = expected.is_none();
+            if was_read {
+                expected = self.fleet.job(&ticket.job).await?;
+            }
+            let Some(job) = expected.take() else {
+                break;
+            };
             match &job.state {
                 JobState::Claimed(holder) if holder.token == *token => {
                     *record = busy;
@@ -72,7 +96,8 @@ impl Presence {
                 *record = busy;
                 return Ok(Some(new));
             }
-            if !self.lock.is_held(&self.fleet).await? {
+            // A claim whose reply was lost must still be found, even if the lock has lapsed since.
+            if was_read && !self.lock.is_held(&self.fleet).await? {
                 break;
             }
         }

@@ -326,6 +326,12 @@ fn waiting(build: &BuildId, lane: &LaneName, positions: std::ops::Range<u32>) ->
 }
 
 impl Job {
+    /// The record that the job at `start` of a new plan is going to have, unless it is released.
+    pub fn of_plan(build: &Build, plan: &Plan, start: u32) -> Option<Self> {
+        let range = plan.jobs.iter().find(|range| range.start == start)?;
+        Some(waiting(&build.id, &build.lane, range.clone()))
+    }
+
     /// The ticket for a job that is released.
     pub fn ticket(&self) -> Option<Ticket> {
         let JobState::Released(release) = &self.state else {

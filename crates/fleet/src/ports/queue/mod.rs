@@ -49,6 +49,17 @@ pub trait Queue: Send + Sync {
     /// Returns once the ticket is safely in the lane's queue.
     async fn publish(&self, lane: &LaneName, ticket: &Ticket) -> Result<(), QueueError>;
 
+    /// Like [`Queue::publish`]. The worker may also get `record`, the job's as it is stored, which
+    /// saves it a read.
+    async fn publish_with(
+        &self,
+        lane: &LaneName,
+        ticket: &Ticket,
+        _record: &str,
+    ) -> Result<(), QueueError> {
+        self.publish(lane, ticket).await
+    }
+
     /// Waits for one ticket from `lanes`. The busy worker then holds no ticket that another could
     /// take. Dropping the future ends the subscription too.
     async fn take(&self, lanes: &[LaneName]) -> Result<Box<dyn Delivery>, QueueError>;
@@ -60,6 +71,11 @@ pub trait Queue: Send + Sync {
 /// A delivered ticket. If it is dropped without an acknowledgement, it goes back to its queue.
 pub trait Delivery: Send + Sync {
     fn ticket(&self) -> &Ticket;
+
+    /// What was published with the ticket.
+    fn record(&self) -> Option<&str> {
+        None
+    }
 
     /// Does not wait, as a lost acknowledgement only redelivers a ticket that is no longer valid.
     fn acknowledge(self: Box<Self>);

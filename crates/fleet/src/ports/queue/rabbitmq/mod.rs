@@ -12,6 +12,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, ErrorKind};
 use perflane_scheduler::LaneName;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use self::subscription::{Kept, Subscription};
@@ -42,6 +43,15 @@ pub struct RabbitQueue {
     publishing: Link,
     consuming: Link,
     kept: Kept,
+}
+
+/// Earlier releases read only the ticket.
+#[derive(Serialize, Deserialize)]
+struct Message {
+    #[serde(flatten)]
+    ticket: Ticket,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    record: String,
 }
 
 type Link = Mutex<Option<Arc<Session>>>;
@@ -202,7 +212,7 @@ impl Session {
         Ok(())
     }
 
-    async fn publish(&self, queue: String, ticket: &Ticket) -> Result<(), BrokerFault> {
+    async fn publish(&self, queue: String, message: Message) -> Result<(), BrokerFault> {
         self.declare(&queue).await?;
         // Without `mandatory`, a message for a missing queue is confirmed like any other.
         let options = BasicPublishOptions {
@@ -210,7 +220,7 @@ impl Session {
             ..Default::default()
         };
         let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
-        let (key, body) = (queue.as_str().into(), encode(ticket));
+        let (key, body) = (queue.as_str().into(), encode(&message));
         let sent = self
             .channel
             .basic_publish("".into(), key, options, body.as_bytes(), properties);
@@ -224,7 +234,18 @@ impl Session {
 #[async_trait]
 impl Queue for RabbitQueue {
     async fn publish(&self, lane: &LaneName, ticket: &Ticket) -> Result<(), QueueError> {
-        let publish = |s: Arc<Session>| async move { s.publish(self.name(lane), ticket).await };
+        self.publish_with(lane, ticket, "").await
+    }
+
+    async fn publish_with(
+        &self,
+        lane: &LaneName,
+        ticket: &Ticket,
+        record: &str,
+    ) -> Result<(), QueueError> {
+        let (ticket, record) = (ticket.clone(), record.to_owned());
+        let message = Message { ticket, record };
+        let publish = |s: Arc<Session>| async move { s.publish(self.name(lane), message).await };
         self.on(&self.publishing, publish).await
     }
 

@@ -15,7 +15,7 @@ use lapin::types::FieldTable;
 use lapin::{Acker, Channel, Consumer};
 use tokio::sync::oneshot;
 
-use super::{Session, with_timeout};
+use super::{Message, Session, with_timeout};
 use crate::ports::queue::{BrokerFault, Delivery, Ticket};
 
 const KEEP_FOR: Duration = Duration::from_millis(500);
@@ -100,10 +100,10 @@ impl Subscription {
     }
 
     pub(super) async fn deliver(mut self, kept: &Kept) -> Result<Box<dyn Delivery>, BrokerFault> {
-        let (ticket, acker) = loop {
+        let (message, acker) = loop {
             let (message, _) = self.next().await?;
             match serde_json::from_slice(&message.data) {
-                Ok(ticket) => break (ticket, message.acker),
+                Ok(read) => break (read, message.acker),
                 Err(error) => {
                     tracing::warn!("dropping a message that is not a ticket: {error}");
                     message.acker.ack(Default::default()).await?;
@@ -112,7 +112,7 @@ impl Subscription {
         };
         let ((acknowledged, verdict), (request, wanted)) = (oneshot::channel(), oneshot::channel());
         let delivery = Unacknowledged {
-            ticket,
+            message,
             acknowledged,
             offer: (kept.clone(), self.queues.clone(), request),
         };
@@ -161,14 +161,18 @@ impl Subscription {
 }
 
 struct Unacknowledged {
-    ticket: Ticket,
+    message: Message,
     acknowledged: oneshot::Sender<()>,
     offer: (Kept, Vec<String>, Request),
 }
 
 impl Delivery for Unacknowledged {
     fn ticket(&self) -> &Ticket {
-        &self.ticket
+        &self.message.ticket
+    }
+
+    fn record(&self) -> Option<&str> {
+        Some(&*self.message.record).filter(|record| !record.is_empty())
     }
 
     fn acknowledge(self: Box<Self>) {
