@@ -413,3 +413,20 @@ async fn a_store_of_another_format_is_refused_untouched() {
         "999"
     );
 }
+
+#[tokio::test]
+async fn the_record_in_a_ticket_claims_only_a_job_that_still_has_it() {
+    let fixture = Fixture::new().await;
+    let worker = fixture.worker().await;
+    let (stale, before) = (fixture.release().await, fixture.job().await);
+    let (ticket, record) = (fixture.release().await, fixture.job().await);
+
+    let with_stale = worker.claim_with(&stale, Some(before.text())).await;
+    fixture.store.lose_reply.store(true, Ordering::Relaxed);
+    let claim = worker.claim_with(&ticket, Some(record.text())).await;
+    let other = fixture.worker().await;
+    let again = other.claim_with(&ticket, Some(record.text())).await;
+
+    assert!(with_stale.unwrap().is_none() && again.unwrap().is_none());
+    assert_eq!(claim.unwrap().unwrap().job().attempts, 1);
+}
