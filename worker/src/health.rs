@@ -80,15 +80,12 @@ impl Evidence {
 
 /// The other workers that can take jobs from `queue`.
 async fn others(fleet: &Fleet, me: &WorkerId, queue: &JobQueue) -> Result<Vec<Worker>, Error> {
-    let mut others = fleet.workers().await?;
-    others.retain(|other| {
+    let mut others = fleet.workers_with_abilities().await?;
+    others.retain(|(other, abilities)| {
         let serves = other.only.as_ref().is_none_or(|o| o.contains(&queue.lane));
-        serves && other.id != *me && other.activity != Activity::Draining
+        serves && abilities.cover(queue) && other.id != *me && other.activity != Activity::Draining
     });
-    let ids: Vec<_> = others.iter().map(|other| other.id.clone()).collect();
-    let others = others.into_iter().zip(fleet.worker_abilities(&ids).await?);
-    let able = others.filter(|(_, abilities)| abilities.cover(queue));
-    Ok(able.map(|(other, _)| other).collect())
+    Ok(others.into_iter().map(|(other, _)| other).collect())
 }
 
 /// What to do with a unit whose command found no program on this worker.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use perflane_fleet::Token;
 use perflane_fleet::artifacts::ArtifactPath;
+use perflane_fleet::lanes::Pattern;
 use perflane_fleet::records::{
     Abilities, Build, BuildDetail, Inputs, Pairing, PlannedUnit, Side, Task, TaskDetail,
     TestDetail, TestStatus, UnitResult,
@@ -71,6 +72,16 @@ pub struct Outcome {
 /// Whether every test passed or was skipped, and no check failed.
 pub(crate) fn is_sound(result: &UnitResult) -> bool {
     result.failed_checks.is_empty() && result.tests.iter().all(|test| test.status.is_green())
+}
+
+/// Tells whether a test of the task is in quarantine.
+pub(crate) fn quarantine_of(task: &TaskDetail) -> impl Fn(&String) -> bool {
+    let globs: Vec<Pattern> = task
+        .quarantine
+        .iter()
+        .flat_map(|text| text.parse())
+        .collect();
+    move |name| task.quarantine.contains(name) || globs.iter().any(|glob| glob.matches(name))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

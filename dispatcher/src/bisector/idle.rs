@@ -36,8 +36,11 @@ impl IdleWorkers {
         if automatic().next().is_none() {
             return Ok(Self::default());
         }
-        let (mut workers, builds, overview) =
-            futures::try_join!(fleet.workers(), fleet.open_builds(), fleet.overview())?;
+        let (mut workers, builds, overview) = futures::try_join!(
+            fleet.workers_with_abilities(),
+            fleet.open_builds(),
+            fleet.overview()
+        )?;
         let overview = overview.unwrap_or_default();
         let steps: HashSet<_> = automatic()
             .flat_map(|one| one.unfinished_builds())
@@ -47,13 +50,11 @@ impl IdleWorkers {
             .filter(|b| !steps.contains(&b.id) && b.cancelled.is_none());
         let waiting = others.filter(|build| wants_a_worker(build, &overview, &steps));
         let lanes: HashSet<_> = waiting.map(|build| &build.lane).collect();
-        workers.retain(|worker| {
+        workers.retain(|(worker, _)| {
             matches!(worker.activity, Activity::Idle | Activity::Resting)
                 && !lanes.iter().any(|lane| serves(worker, lane))
         });
-        let ids: Vec<_> = workers.iter().map(|worker| worker.id.clone()).collect();
-        let abilities = fleet.worker_abilities(&ids).await?;
-        Ok(Self(workers.into_iter().zip(abilities).collect()))
+        Ok(Self(workers))
     }
 
     fn able(&self, queue: &JobQueue) -> impl Iterator<Item = (usize, &Worker)> {

@@ -175,15 +175,11 @@ impl Dispatcher {
         };
         let history = TaskDurations::of(&origin.project, task);
         let estimates = self.fleet.estimate_tests(&history, tests).await?;
-        let ids: Vec<_> = self
-            .fleet
-            .workers()
-            .await?
-            .into_iter()
-            .map(|w| w.id)
-            .collect();
-        let workers = self.fleet.worker_abilities(&ids).await?;
-        let workers = workers.iter().filter(|w| w.labels.covers(requires)).count();
+        let workers = self.fleet.workers_with_abilities().await?;
+        let workers = workers
+            .iter()
+            .filter(|(_, own)| own.labels.covers(requires))
+            .count();
         let workers = workers.max(lanes.scaling.workers_at_hand() as usize);
         let batches = perflane_scheduler::batch(&estimates, target, workers);
         let names = |batch: Vec<usize>| batch.into_iter().map(|i| tests[i].clone()).collect();

@@ -147,7 +147,7 @@ impl BuildMetrics {
             .entry((result.task as usize, test.name.clone()))
             .or_default();
         outcome.warnings.extend_from_slice(&detail.warnings);
-        outcome.is_excused |= detail.quarantined && test.status == TestStatus::Skipped;
+        outcome.is_excused |= test.status == TestStatus::Skipped && !detail.failures.is_empty();
         let name = |metric: &str, threads| SeriesName {
             project: build.origin.project.clone(),
             branch: build.origin.branch.clone(),

@@ -103,14 +103,12 @@ impl Dispatcher {
         let fleet = &self.fleet;
         let (overview, workers, mut taken_out, open, recent) = futures::try_join!(
             fleet.overview(),
-            fleet.workers(),
+            fleet.workers_with_abilities(),
             fleet.taken_out(),
             fleet.open_builds(),
             fleet.builds(None, RECENT_BUILDS),
         )?;
-        let ids: Vec<_> = workers.iter().map(|worker| worker.id.clone()).collect();
-        let workers = workers.into_iter().zip(fleet.worker_abilities(&ids).await?);
-        let workers = workers.map(|(worker, abilities)| WorkerView {
+        let workers = workers.into_iter().map(|(worker, abilities)| WorkerView {
             labels: abilities.labels,
             ..worker.into()
         });

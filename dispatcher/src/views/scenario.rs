@@ -72,15 +72,8 @@ impl Dispatcher {
     /// The labels of each worker of a pool that could have run it all: today's workers, and then
     /// those that have left.
     async fn pool_of(&self, spans: &Spans) -> Result<Vec<Labels>, Error> {
-        let live: Vec<_> = self
-            .fleet
-            .workers()
-            .await?
-            .into_iter()
-            .map(|w| w.id)
-            .collect();
-        let abilities = self.fleet.worker_abilities(&live).await?;
-        let mut pool: Vec<_> = abilities.into_iter().map(|own| own.labels).collect();
+        let workers = self.fleet.workers_with_abilities().await?.into_iter();
+        let (live, mut pool): (Vec<_>, Vec<_>) = workers.map(|(w, own)| (w.id, own.labels)).unzip();
         let mut gone: Vec<_> = spans.iter().filter(|(id, _)| !live.contains(id)).collect();
         gone.sort_by_key(|(id, service)| (service.span, *id));
         let mut spare = Vec::new();

@@ -143,3 +143,81 @@ fn a_test_in_quarantine_runs_and_fails_neither_the_build_nor_its_gate() {
     rig.write("fail-sound", "");
     run(1, &[]);
 }
+
+#[test]
+fn an_excused_failure_hides_no_other_fault_of_its_batch() {
+    let fails = |name: &str| format!("<testcase name='{name}'><failure/></testcase>");
+    let run = |more: &str, then: &str| {
+        let cmd = format!(
+            r#"echo "<testsuite>{}{more}</testsuite>" > r.xml; {then}"#,
+            fails("report")
+        );
+        let task = json!({"cmd": cmd, "tests": ["report"], "quarantine": ["report"], "batch": "1m", "junit": "r.xml"});
+        run(&Rig::new(), 1, task)["checks"][0]["name"].clone()
+    };
+
+    assert_eq!(run("", "kill -SEGV $$"), "exit");
+    assert_eq!(run(&fails("import"), "exit 1"), "report");
+}
+
+#[test]
+fn a_test_that_skips_its_retry_has_still_failed() {
+    let cmd = format!(
+        r#"t=a; {COUNT}; [ $n = 1 ] && x=failure || x=skipped; echo "<testsuite><testcase name='a'><$x/></testcase></testsuite>" > r.xml"#
+    );
+
+    let build = run(
+        &Rig::new(),
+        1,
+        json!({"cmd": cmd, "junit": "r.xml", "retries": 1}),
+    );
+
+    assert_eq!(column(&build, "status"), ["failed"]);
+}
+
+/// A DSI task whose test `q` always fails, in quarantine.
+fn beside_a_quarantined_test(other: &str) -> serde_json::Value {
+    let entry = |id, cmd| json!({"id": id, "type": "shell", "cmd": cmd});
+    json!({
+        "name": "t",
+        "infrastructure_provisioning": "local",
+        "mongodb_setup": null,
+        "test_control": {"run": [entry("other", other), entry("q", "false")]},
+        "quarantine": ["q"],
+    })
+}
+
+#[test]
+fn a_quarantine_excuses_no_hook_of_a_dsi_task() {
+    let mut task = beside_a_quarantined_test("echo '>>> ops : 5 1'");
+    run(&Rig::new(), 0, task.clone());
+    task["test_control"]["between_tests"] = json!([{"on_localhost": {"exec": "false"}}]);
+
+    assert_eq!(run(&Rig::new(), 1, task)["checks"][0]["name"], "stages");
+}
+
+#[test]
+fn a_quarantined_failure_leaves_the_other_tests_of_a_paired_task_to_be_compared() {
+    let rig = Rig::new();
+    let task = beside_a_quarantined_test(r#"echo ">>> ops : $PERFLANE_REVISION 1""#);
+    let file = write_build(&rig, "b", json!([task]));
+    let gate = |status, patch: &str| {
+        rig.json(
+            status,
+            &[
+                "run",
+                &file,
+                "--revision",
+                patch,
+                "--against=1000",
+                "--gate",
+            ],
+        )
+    };
+
+    assert_eq!(
+        gate(1, "500")["comparison"]["metrics"][0]["verdict"],
+        "slower"
+    );
+    assert_eq!(column(&gate(0, "1001"), "status"), ["passed", "skipped"]);
+}

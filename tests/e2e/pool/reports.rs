@@ -102,22 +102,26 @@ fn a_glob_or_a_folder_gives_the_reports_that_the_command_has_just_written() {
 #[test]
 fn a_package_without_tests_is_skipped_and_has_history_unless_it_may_not_have_compiled() {
     let rig = Rig::new();
-    let package = |status, exit: u8, tests: &[&str]| {
-        let report = r#"<testsuites><testsuite name="m/doc" tests="0"/></testsuites>"#;
-        let cmd = format!("echo '{report}' > r.xml; exit {exit}");
-        run(
-            &rig,
-            status,
-            json!({"cmd": cmd, "tests": tests, "batch": "1m", "junit": "r.xml"}),
-        )
+    let package = |status, tests: &[&str]| {
+        let report = r#"<testsuites><testsuite name="m/doc" tests="0"/><testsuite name="m/broken" tests="0"/>
+            <testsuite name="m/bad"><testcase name="T"><failure/></testcase></testsuite></testsuites>"#;
+        let cmd = format!(
+            r#"echo '{report}' > r.xml; grep -q bad "$PERFLANE_TESTS_FILE" && exit 1
+            sed -i 's|<testcase.*</testcase>||' r.xml; ! grep -q broken "$PERFLANE_TESTS_FILE""#
+        );
+        let task = json!({"cmd": cmd, "tests": tests, "batch": "1m", "junit": "r.xml", "quarantine": ["m/bad"]});
+        run(&rig, status, task)
     };
 
     assert_eq!(
-        column(&package(3, 1, &["m/doc", "m/broken"]), "status"),
-        ["skipped", "error"]
+        column(&package(0, &["m/doc", "m/bad"]), "status"),
+        ["skipped"; 2]
     );
-    assert_eq!(column(&package(3, 1, &["m/doc"]), "status"), ["error"]);
-    assert_eq!(package(0, 0, &["m/doc"])["tests_with_history"], 1);
+    assert_eq!(
+        column(&package(3, &["m/broken", "m/bad"]), "status"),
+        ["error", "skipped"]
+    );
+    assert_eq!(package(0, &["m/doc"])["tests_with_history"], 1);
 }
 
 #[test]

@@ -36,13 +36,17 @@ impl JobRun<'_> {
                 if side == Side::Base {
                     (unit.build, unit.inputs) = (&base.0, &base.1);
                 }
-                let Some(sample) = self.sample(runner, &unit, began.is_none()).await? else {
+                let Some(mut sample) = self.sample(runner, &unit, began.is_none()).await? else {
                     return Ok(None);
                 };
                 began.get_or_insert((
                     sample.outcome.result.started_at,
                     Instant::now() - sample.outcome.result.took,
                 ));
+                // A test in quarantine must not keep the others from being compared.
+                if sample.has_run() {
+                    sample.excuse(context, planned);
+                }
                 if !is_sound(&sample.outcome.result) {
                     break 'pairs samples.end_with_failure(turn, sample);
                 }

@@ -2,12 +2,11 @@
 //!
 //! A test's status, duration and metrics are always those of one run, its last.
 
-use perflane_fleet::lanes::Pattern;
-use perflane_fleet::records::{FailedTry, PlannedUnit, TestDetail, TestStatus};
+use perflane_fleet::records::{FailedTry, PlannedUnit, TestDetail, TestStatus, UnitResult};
 
 use super::{Attempt, JobContext, JobRun};
 use crate::error::Error;
-use crate::runner::Runner;
+use crate::runner::{Runner, quarantine_of};
 
 impl JobRun<'_> {
     /// None if the unit is left unfinished.
@@ -41,7 +40,7 @@ impl JobRun<'_> {
             }
             attempt.add_retry(&failed, next, is_batch);
         }
-        attempt.excuse(&detail.quarantine);
+        attempt.excuse(context, planned);
         Ok(Some(attempt))
     }
 }
@@ -95,35 +94,62 @@ impl Attempt {
             for (place, earlier) in std::mem::take(&mut self.details).into_iter().enumerate() {
                 retry.detail(place).failures.splice(..0, earlier.failures);
             }
+            // What else went wrong in the first run, such as a core file, is not undone.
+            self.drop_checks_of(failed);
+            let checks = &mut retry.outcome.result.failed_checks;
+            checks.splice(..0, std::mem::take(&mut self.outcome.result.failed_checks));
             *self = retry;
         }
         (self.outcome.result.started_at, self.outcome.result.took) = (started_at, took);
-        for (test, detail) in self.outcome.result.tests.iter().zip(&mut self.details) {
+        for (test, detail) in self.outcome.result.tests.iter_mut().zip(&mut self.details) {
+            // A test that skips itself the second time has not passed.
+            if test.status == TestStatus::Skipped
+                && !detail.quarantined
+                && let Some(failure) = detail.failures.pop()
+            {
+                (test.status, test.message) = (TestStatus::Failed, Some(failure.message));
+            }
             detail.flaky =
                 test.status == TestStatus::Passed && (detail.flaky || !detail.failures.is_empty());
         }
     }
 
+    /// The analysis of a DSI task repeats a test's failure as a check of the same name.
+    fn drop_checks_of(&mut self, failed: &[usize]) {
+        let UnitResult {
+            tests,
+            failed_checks,
+            ..
+        } = &mut self.outcome.result;
+        failed_checks.retain(|check| failed.iter().all(|&place| tests[place].name != check.name));
+    }
+
     /// A failed test in quarantine counts as skipped, and its metrics count nowhere.
-    fn excuse(&mut self, quarantine: &[String]) {
-        let globs: Vec<Pattern> = quarantine.iter().flat_map(|text| text.parse()).collect();
+    pub(super) fn excuse(&mut self, context: &JobContext, planned: &PlannedUnit) {
+        let is_quarantined = quarantine_of(context.inputs.detail.task(planned.unit.task));
+        let is_dsi = context.inputs.record.tasks[planned.unit.task as usize]
+            .script
+            .is_none();
         for place in 0..self.outcome.result.tests.len() {
             let test = &self.outcome.result.tests[place];
-            if !quarantine.contains(&test.name) && !globs.iter().any(|g| g.matches(&test.name)) {
+            if !is_quarantined(&test.name) {
                 continue;
             }
-            let has_failed = test.status == TestStatus::Failed;
-            self.detail(place).quarantined = true;
-            if has_failed {
+            if test.status == TestStatus::Failed {
                 self.keep_failure(place);
-                let (result, detail) = (&mut self.outcome.result, &mut self.details[place]);
-                let test = &mut result.tests[place];
+                self.drop_checks_of(is_dsi.then_some(place).as_slice());
+                let test = &mut self.outcome.result.tests[place];
                 let cause = test.message.take().map(|cause| format!(": {cause}"));
                 test.message = Some(format!("failed in quarantine{}", cause.unwrap_or_default()));
                 test.status = TestStatus::Skipped;
+            }
+            self.detail(place).quarantined = true;
+            let (test, detail) = (
+                &mut self.outcome.result.tests[place],
+                &mut self.details[place],
+            );
+            if test.status == TestStatus::Skipped && !detail.failures.is_empty() {
                 (test.metrics, detail.metrics, detail.paired) = Default::default();
-                // The analysis repeats a test's failure as a check of the same name.
-                result.failed_checks.retain(|check| check.name != test.name);
             }
         }
     }

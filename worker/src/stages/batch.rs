@@ -21,6 +21,8 @@ pub(super) struct Judged {
     pub(super) failed_checks: Vec<FailedCheck>,
     /// The places in `tests` of those that no report mentions.
     pub(super) unreported: Vec<usize>,
+    /// Those of them that a failed run has reported as having no tests.
+    pub(super) doubtful: Vec<usize>,
     /// Those that passed when the runner itself ran them again.
     pub(super) flaky: Vec<usize>,
 }
@@ -48,14 +50,16 @@ pub(super) fn judge(tests: &[String], ending: Ending, report: &Reported, output:
         None => unreported(name),
     };
     let empty = junit::by_test(tests, &parsed.empty_suites);
-    let outcomes = junit::by_test(tests, cases).into_iter().zip(empty);
-    // A runner that failed may list a suite as empty because it could not compile it. That is ruled
-    // out by another cause: a failure, or a test that is not reported at all.
-    let is_explained = ending.succeeded()
-        || has_failure(cases)
-        || outcomes.clone().any(|(own, empty)| own.or(empty).is_none());
-    let outcomes = outcomes.map(|(own, empty)| own.or(empty.filter(|_| is_explained)));
-    let outcomes: Vec<_> = outcomes.collect();
+    let mut outcomes = junit::by_test(tests, cases);
+    // A runner that failed may list a suite as empty because it could not compile it.
+    let mut doubtful = Vec::new();
+    for (place, empty) in empty.into_iter().enumerate() {
+        match (&outcomes[place], empty) {
+            (None, Some(empty)) if ending.succeeded() => outcomes[place] = Some(empty),
+            (None, Some(_)) => doubtful.push(place),
+            _ => {}
+        }
+    }
     let results: Vec<_> = tests.iter().zip(&outcomes).map(judge).collect();
     let rerun: Vec<_> = parsed
         .rerun
@@ -80,9 +84,15 @@ pub(super) fn judge(tests: &[String], ending: Ending, report: &Reported, output:
     }
     // A runner can also fail without a word in its report, such as while it shuts down.
     let is_green = unlisted.is_empty() && results.iter().all(|t| t.status.is_green());
-    if ending != Ending::Exited(0) && is_green {
+    // A failed test explains an exit status, but no crash or hang, and may yet be excused.
+    let said = match ending {
+        _ if !ending.succeeded() && is_green => Some("passed"),
+        _ if was_cut_off(ending) && unreported.is_empty() => Some("was reported"),
+        _ => None,
+    };
+    if let Some(said) = said {
         let output = last_lines(output);
-        let evidence = format!("every test of a batch passed, but its `cmd` {ending}\n{output}");
+        let evidence = format!("every test of a batch {said}, but its `cmd` {ending}\n{output}");
         checks.push(failed("exit", evidence.trim_end()));
     }
     Judged {
@@ -90,11 +100,16 @@ pub(super) fn judge(tests: &[String], ending: Ending, report: &Reported, output:
         tests: results,
         failed_checks: checks,
         unreported,
+        doubtful,
     }
 }
 
-fn has_failure(cases: &[Case]) -> bool {
-    cases.iter().any(|case| case.status >= Status::Failed)
+/// The shell gives 128 + N for a program that signal N has ended.
+pub(super) fn was_cut_off(ending: Ending) -> bool {
+    matches!(
+        ending,
+        Ending::TimedOut(_) | Ending::Silent(_) | Ending::Exited(129..=159)
+    )
 }
 
 fn unlisted_failure(case: &Case) -> FailedCheck {

@@ -19,14 +19,6 @@ const MOST_BLAMED: usize = 3;
 const START: Duration = Duration::from_secs(2);
 const FEWEST_PARTS: usize = 8;
 
-/// The shell gives 128 + N for a program that signal N has ended.
-fn was_cut_off(ending: Ending) -> bool {
-    matches!(
-        ending,
-        Ending::TimedOut(_) | Ending::Silent(_) | Ending::Exited(129..=159)
-    )
-}
-
 /// Divides `tests` so that starting all the parts takes about as long as the run that was lost.
 fn divide(tests: &[usize], lost: Duration) -> impl DoubleEndedIterator<Item = Vec<usize>> {
     let parts = (lost.div_duration_f64(START) as usize).max(FEWEST_PARTS);
@@ -89,7 +81,12 @@ impl StageRunner {
             runs += 1;
             match unreported[..] {
                 _ if ran.ending == Ending::Cancelled => break,
-                _ if !was_cut_off(ran.ending) => {}
+                _ if !batch::was_cut_off(ran.ending) => {
+                    // Without the others, the runner's exit status speaks of these alone.
+                    if (1..part.len()).contains(&judged.doubtful.len()) {
+                        parts.push(judged.doubtful.iter().map(|&test| part[test]).collect());
+                    }
+                }
                 [] => {}
                 [culprit] if part.len() == 1 => {
                     let test = &mut result.tests[culprit];

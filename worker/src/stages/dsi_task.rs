@@ -51,6 +51,12 @@ impl StageRunner {
                     .failed_checks
                     .push(failed("stages", &error.to_string()));
             }
+            // Nor may it if the failed tests turn out to be in quarantine.
+            Some(error) if error.blame() == Blame::Test && !unit.detail.quarantine.is_empty() => {
+                result
+                    .failed_checks
+                    .push(failed("stages", &error.to_string()));
+            }
             _ => {}
         }
         Ok(())

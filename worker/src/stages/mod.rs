@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use perflane_dsi::{Blame, Cluster, Context, Error, Event, Profiler, Result};
 use perflane_fleet::artifacts::{ArtifactPath, Artifacts};
-use perflane_fleet::records::{Abilities, Machine, TestDetail, TestStatus, UnitResult};
+use perflane_fleet::records::{Abilities, Machine, TestDetail, TestResult, TestStatus, UnitResult};
 use perflane_fleet::{Fleet, now};
 use perflane_scheduler::{ClusterKey, Labels};
 
@@ -31,7 +31,7 @@ pub(crate) use self::keep::tail_of;
 use self::plain::Session;
 use self::scratch::Scratch;
 use self::work_dir::WorkDir;
-use crate::runner::{Assignment, Outcome, Runner, UnitProgress, Warmth, is_sound};
+use crate::runner::{Assignment, Outcome, Runner, UnitProgress, Warmth, is_sound, quarantine_of};
 
 /// Another job of the same task comes at once or not at all, and `setup` may have left servers.
 const KEEP_SESSION: Duration = Duration::from_secs(3);
@@ -201,12 +201,28 @@ impl StageRunner {
             }
             self.session.iter_mut().for_each(|s| s.reusable = false);
         }
-        if !is_sound(&result) || !unit.reuse_hosts {
+        if !(is_sound(&result) || pairs_go_on(unit, &result)) || !unit.reuse_hosts {
             self.hosts.iter_mut().for_each(|h| h.reusable = false);
         }
         let spoiled = blame == Some(Blame::Infrastructure);
         Outcome { result, spoiled }
     }
+}
+
+/// Whether only tests in quarantine have failed in a pair, whose other run needs the same hosts.
+fn pairs_go_on(unit: &Assignment<'_>, result: &UnitResult) -> bool {
+    let is_quarantined = quarantine_of(unit.detail);
+    let is_excused =
+        |test: &TestResult| test.status == TestStatus::Failed && is_quarantined(&test.name);
+    unit.turn.is_some()
+        && result
+            .tests
+            .iter()
+            .all(|test| test.status.is_green() || is_excused(test))
+        && result
+            .failed_checks
+            .iter()
+            .all(|check| is_quarantined(&check.name))
 }
 
 fn status_for(blame: Blame) -> TestStatus {
