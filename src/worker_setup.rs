@@ -76,14 +76,8 @@ impl WorkerOptions {
     /// Those of its workers, besides `os` and `arch`.
     pub(crate) fn labels(&self) -> Labels {
         let has_aws = perflane_aws::available().is_ok();
-        let flags = match (has_aws, self.hosts.is_some() || self.is_alone) {
-            (true, _) => &[Abilities::AWS, Abilities::EC2][..],
-            (false, true) => &[Abilities::EC2],
-            (false, false) => &[],
-        };
-        self.label
-            .iter()
-            .fold(Abilities::flags(flags), Labels::with)
+        let own = Abilities::for_ec2(has_aws, self.hosts.is_some() || self.is_alone);
+        self.label.iter().fold(own, Labels::with)
     }
 
     /// Refuses a build that workers with these options would leave waiting.

@@ -82,8 +82,10 @@ impl Evidence {
 async fn others(fleet: &Fleet, me: &WorkerId, queue: &JobQueue) -> Result<Vec<Worker>, Error> {
     let mut others = fleet.workers_with_abilities().await?;
     others.retain(|(other, abilities)| {
-        let serves = other.only.as_ref().is_none_or(|o| o.contains(&queue.lane));
-        serves && abilities.cover(queue) && other.id != *me && other.activity != Activity::Draining
+        other.serves(&queue.lane)
+            && abilities.cover(queue)
+            && other.id != *me
+            && other.activity != Activity::Draining
     });
     Ok(others.into_iter().map(|(other, _)| other).collect())
 }

@@ -22,7 +22,7 @@ impl FleetState {
     /// The queues of the lanes that `worker` serves, except those that its `abilities` do not cover.
     pub(crate) fn queues_of(&self, worker: &Worker, abilities: &Abilities) -> Vec<JobQueue> {
         let served = self.lanes.served().map(|lane| &lane.name);
-        let lanes = served.filter(|lane| worker.only.as_ref().is_none_or(|o| o.contains(lane)));
+        let lanes = served.filter(|lane| worker.serves(lane));
         let mut queues = Vec::new();
         for lane in lanes {
             let can_run = |q: &&JobQueue| q.lane == *lane && abilities.cover(q);

@@ -4,16 +4,12 @@ use std::collections::HashSet;
 
 use perflane_fleet::records::{Abilities, Activity, Build, JobQueue, Worker};
 use perflane_fleet::{Error, Fleet, Seen};
-use perflane_scheduler::{BuildId, LaneName, Overview, Wait};
+use perflane_scheduler::{BuildId, Overview, Wait};
 
 use crate::bisection::Bisection;
 
 #[derive(Default)]
 pub(super) struct IdleWorkers(Vec<(Worker, Abilities)>);
-
-fn serves(worker: &Worker, lane: &LaneName) -> bool {
-    worker.only.as_ref().is_none_or(|only| only.contains(lane))
-}
 
 /// Whether a step that took a worker would delay `build`.
 fn wants_a_worker(build: &Build, overview: &Overview, steps: &HashSet<&BuildId>) -> bool {
@@ -52,7 +48,7 @@ impl IdleWorkers {
         let lanes: HashSet<_> = waiting.map(|build| &build.lane).collect();
         workers.retain(|(worker, _)| {
             matches!(worker.activity, Activity::Idle | Activity::Resting)
-                && !lanes.iter().any(|lane| serves(worker, lane))
+                && !lanes.iter().any(|lane| worker.serves(lane))
         });
         Ok(Self(workers))
     }
@@ -60,7 +56,7 @@ impl IdleWorkers {
     fn able(&self, queue: &JobQueue) -> impl Iterator<Item = (usize, &Worker)> {
         let workers = self.0.iter().enumerate();
         let able =
-            workers.filter(|(_, (w, abilities))| serves(w, &queue.lane) && abilities.cover(queue));
+            workers.filter(|(_, (w, abilities))| w.serves(&queue.lane) && abilities.cover(queue));
         able.map(|(place, (worker, _))| (place, worker))
     }
 

@@ -39,9 +39,7 @@ impl Mirror {
     fn cause(&self, build: &OpenBuild, waits: &Wait) -> Option<String> {
         let (needs, unknown) = (&build.needs, build.needs.unsupported());
         let serving = self.workers.values().filter(|worker| {
-            let only = worker.record.only.as_ref();
-            worker.record.activity != Activity::Draining
-                && only.is_none_or(|only| only.contains(&build.record.lane))
+            worker.record.activity != Activity::Draining && worker.record.serves(&build.record.lane)
         });
         let mut upgraded = serving.map(|worker| worker.abilities.features.covers(needs));
         match waits {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use perflane_fleet::instances::{LaunchError, Launcher};
-use perflane_fleet::lanes::{LanesFile, Scaling, ScalingKind};
+use perflane_fleet::lanes::{LanesFile, Scaling, ScalingDetail, ScalingKind};
 use perflane_fleet::records::{Abilities, Activity, Worker};
 use perflane_fleet::{Lead, now};
 use perflane_scheduler::{Labels, Note, Scheduler, Sizer};
@@ -44,8 +44,6 @@ pub(crate) struct Scaler {
     launchers: Option<Launchers>,
     settings: Scaling,
     pool: Option<Pool>,
-    /// What the scheduler was last told of new workers.
-    told: Option<Note>,
 }
 
 /// The state that goes with one provider and its settings.
@@ -53,6 +51,8 @@ struct Pool {
     sizer: Sizer,
     /// Of the provider's workers, besides those in the lanes file.
     labels: Labels,
+    /// The settings from which the scheduler was last told of new workers.
+    told: Option<ScalingDetail>,
     sized: Instant,
     /// None before the first survey.
     room: Option<u32>,
@@ -70,7 +70,6 @@ impl Scaler {
             launchers,
             settings: Scaling::default(),
             pool: None,
-            told: None,
         }
     }
 
@@ -95,17 +94,8 @@ impl Scaler {
             self.settings = lanes.scaling.clone();
             self.pool = self.open();
         }
-        if let Some(pool) = &self.pool {
-            let own = Abilities::here(&lanes.scaling_detail.labels.clone().with(&pool.labels));
-            let growth = Note::Growth {
-                labels: own.features.beside(&own.labels),
-                preference: lanes.scaling_detail.prefer.unwrap_or_default(),
-            };
-            if self.told.as_ref() != Some(&growth) {
-                scheduler.note(self.told.insert(growth).clone(), now());
-            }
-        }
         if let Some(pool) = &mut self.pool {
+            pool.describe_growth(&lanes.scaling_detail, scheduler);
             pool.read_reports();
             pool.grow(scheduler);
         }
@@ -116,7 +106,7 @@ impl Scaler {
         let launcher = self.launchers.as_ref().filter(wanted)?(&self.settings)
             .inspect_err(|error| tracing::error!("the pool is not scaled: {error}"))
             .ok()?;
-        let with_aws = || Abilities::flags(&[Abilities::AWS, Abilities::EC2]);
+        let with_aws = || Abilities::for_ec2(true, false);
         let labels = launcher.labels().unwrap_or_else(with_aws);
         let (requests, inbox) = mpsc::unbounded_channel();
         let (outbox, reports) = mpsc::unbounded_channel();
@@ -126,6 +116,7 @@ impl Scaler {
         Some(Pool {
             sizer: Sizer::default(),
             labels,
+            told: None,
             sized: Instant::now(),
             room: None,
             awaits_answer: false,
@@ -138,6 +129,19 @@ impl Scaler {
 }
 
 impl Pool {
+    fn describe_growth(&mut self, detail: &ScalingDetail, scheduler: &mut Scheduler) {
+        if self.told.as_ref() == Some(detail) {
+            return;
+        }
+        let own = Abilities::here(&detail.labels.clone().with(&self.labels));
+        let growth = Note::Growth {
+            labels: own.features.beside(&own.labels),
+            preference: detail.prefer.unwrap_or_default(),
+        };
+        scheduler.note(growth, now());
+        self.told = Some(detail.clone());
+    }
+
     fn read_reports(&mut self) {
         while let Ok(report) = self.reports.try_recv() {
             match report {

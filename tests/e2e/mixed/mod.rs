@@ -118,7 +118,7 @@ fn assert_measured(build: &Value) {
 }
 
 /// Waits until the build's reason for waiting has `words`.
-fn await_waiting(rig: &Rig, id: &str, words: &str) -> Value {
+pub(crate) fn await_waiting(rig: &Rig, id: &str, words: &str) -> Value {
     rig.await_build(id, |build| {
         let reason = build["waiting"].as_str();
         reason.is_some_and(|reason| reason.contains(words))

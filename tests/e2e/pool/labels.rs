@@ -3,14 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{run, write_build};
+use crate::mixed::await_waiting;
 use crate::rig::{ONE_LANE, Rig, column};
 use crate::support::assert_has;
-
-fn await_waiting(rig: &Rig, id: &str, words: &str) {
-    rig.await_build(id, |b| {
-        b["waiting"].as_str().is_some_and(|why| why.contains(words))
-    });
-}
 
 /// A task whose tests pass only on a worker with `$KIND` set to `kind`.
 fn task_for(kind: &str, requires: Value) -> Value {

@@ -40,23 +40,19 @@ impl StageRunner {
         }
         let checks = outcome.failed_checks.iter();
         result.failed_checks = checks.map(|c| failed(&c.name, &c.evidence)).collect();
-        match outcome.error {
-            Some(error) if error.blame() == Blame::Infrastructure => return Err(error),
-            // A hook can fail after the last test has passed, and that must not end green.
-            Some(error) if result.tests.iter().all(|test| test.status.is_green()) => {
-                if error.blame() == Blame::Cancelled {
-                    return Err(error);
-                }
-                result
-                    .failed_checks
-                    .push(failed("stages", &error.to_string()));
-            }
-            // Nor may it if the failed tests turn out to be in quarantine.
-            Some(error) if error.blame() == Blame::Test && !unit.detail.quarantine.is_empty() => {
-                result
-                    .failed_checks
-                    .push(failed("stages", &error.to_string()));
-            }
+        let Some(error) = outcome.error else {
+            return Ok(());
+        };
+        let is_green = result.tests.iter().all(|test| test.status.is_green());
+        let may_be_excused = error.blame() == Blame::Test && !unit.detail.quarantine.is_empty();
+        match error.blame() {
+            Blame::Infrastructure => return Err(error),
+            Blame::Cancelled if is_green => return Err(error),
+            // A hook can fail after the last test has passed, or beside failures that a quarantine
+            // excuses. That must not end green.
+            _ if is_green || may_be_excused => result
+                .failed_checks
+                .push(failed("stages", &error.to_string())),
             _ => {}
         }
         Ok(())

@@ -236,12 +236,8 @@ fn status_for(blame: Blame) -> TestStatus {
 #[async_trait]
 impl Runner for StageRunner {
     fn labels(&self) -> Labels {
-        let own = match (&self.context.cloud, &self.context.hosts_file) {
-            (Some(_), _) => &[Abilities::AWS, Abilities::EC2][..],
-            (None, Some(_)) => &[Abilities::EC2],
-            (None, None) => &[],
-        };
-        Abilities::flags(own).with(&self.labels)
+        let (cloud, hosts) = (&self.context.cloud, &self.context.hosts_file);
+        Abilities::for_ec2(cloud.is_some(), hosts.is_some()).with(&self.labels)
     }
 
     async fn set_up(&mut self, unit: &Assignment<'_>) -> Result<Warmth, Box<Outcome>> {

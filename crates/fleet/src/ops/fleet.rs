@@ -9,7 +9,7 @@ use crate::base::{Error, Seen, decode};
 use crate::files::lanes::LanesInForce;
 use crate::ops::{Arrival, Update};
 use crate::ports::store::{Page, Store, Write};
-use crate::records::{Worker, keys};
+use crate::records::{Abilities, Detailed, Worker, keys};
 
 /// The version of everything in the store, and of the layout of the artifacts it names.
 pub(crate) const FORMAT: &str = "1";
@@ -110,6 +110,15 @@ impl Fleet {
     }
 
     pub async fn workers(&self) -> Result<Vec<Worker>, Error> {
+        self.worker_records().await
+    }
+
+    pub async fn workers_with_abilities(&self) -> Result<Vec<(Worker, Abilities)>, Error> {
+        let workers = self.worker_records::<Detailed<_, _>>().await?.into_iter();
+        Ok(workers.map(|own| (own.record, own.detail)).collect())
+    }
+
+    async fn worker_records<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
         let ids = self.store.members(keys::WORKERS, Page::ALL).await?;
         let key = |id| keys::worker(&WorkerId(id));
         let keys: Vec<_> = ids.into_iter().map(key).collect();

@@ -8,7 +8,7 @@ use crate::base::{Error, decode, encode};
 use crate::ops::{Fleet, Lead, Update};
 use crate::ports::store::Page;
 use crate::records::keys::{self, Part};
-use crate::records::{Abilities, Build, Features, JobQueue, Task, Worker, all_needs};
+use crate::records::{Abilities, Build, Features, JobQueue, Task, all_needs};
 
 const DETAIL: &str = "detail";
 
@@ -40,13 +40,6 @@ impl Fleet {
         let records = self.get_all::<Record>(&keys).await?.into_iter();
         let records = records.map(|seen| seen.map(|seen| seen.into_record()).unwrap_or_default());
         Ok(records.map(|record| record.detail).collect())
-    }
-
-    pub async fn workers_with_abilities(&self) -> Result<Vec<(Worker, Abilities)>, Error> {
-        let workers = self.workers().await?;
-        let ids: Vec<_> = workers.iter().map(|worker| worker.id.clone()).collect();
-        let abilities = self.worker_abilities(&ids).await?;
-        Ok(workers.into_iter().zip(abilities).collect())
     }
 
     pub async fn tasks_and_needs(&self, id: &BuildId) -> Result<(Vec<Task>, Features), Error> {

@@ -34,6 +34,15 @@ impl Abilities {
         }
     }
 
+    /// The labels that follow from the feature `aws`, and from other hosts to give in place of EC2.
+    pub fn for_ec2(has_aws: bool, has_hosts: bool) -> Labels {
+        Self::flags(match (has_aws, has_hosts) {
+            (true, _) => &[Self::AWS, Self::EC2],
+            (false, true) => &[Self::EC2],
+            (false, false) => &[],
+        })
+    }
+
     /// Labels that are each `true`.
     pub fn flags(keys: &[&str]) -> Labels {
         let mut labels = Labels::NONE;

@@ -41,6 +41,10 @@ pub struct TakenOut {
 }
 
 impl Worker {
+    pub fn serves(&self, lane: &LaneName) -> bool {
+        self.only.as_ref().is_none_or(|only| only.contains(lane))
+    }
+
     /// A worker that is this process, on `host`.
     pub fn new(host: &str, only: Option<Vec<LaneName>>, permanent: bool) -> Self {
         let safe = |c: &char| c.is_ascii_alphanumeric() || *c == '-';

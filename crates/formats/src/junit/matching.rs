@@ -11,6 +11,11 @@ impl Matcher {
     }
 
     fn itself(&self, case: &Case) -> Option<usize> {
+        self.as_named(case)
+            .or_else(|| self.as_named(&case.without_group()?))
+    }
+
+    fn as_named(&self, case: &Case) -> Option<usize> {
         let class = canonical(case.class_or_suite());
         let name = canonical(&case.name);
         // A list may leave off the front of the class, down to the bare name.
@@ -23,7 +28,6 @@ impl Matcher {
             .or_else(|| self.exact(&case.name))
             .or_else(|| tails.find_map(|tail| self.canonical(&tail)))
             .or_else(|| self.canonical(&name))
-            .or_else(|| self.itself(&case.without_group()?))
     }
 
     fn holder(&self, case: &Case) -> Option<usize> {
@@ -115,8 +119,11 @@ pub fn time_by_test<'a, S: AsRef<str>>(
 /// Cases of one test (parameters, subtests, tries) fold into one with the worst status and the
 /// total time.
 pub fn by_test<S: AsRef<str>>(names: &[S], cases: &[Case]) -> Vec<Option<Case>> {
-    let matcher = Matcher::new(names);
     let mut outcomes: Vec<Option<Case>> = vec![None; names.len()];
+    if cases.is_empty() {
+        return outcomes;
+    }
+    let matcher = Matcher::new(names);
     let fold = |outcome: &mut Option<Case>, case: &Case, add_time| match outcome {
         Some(outcome) => outcome.absorb(case, add_time),
         None => *outcome = Some(case.clone()),

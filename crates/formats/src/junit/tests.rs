@@ -424,3 +424,13 @@ fn imported_times_go_to_the_listed_test_file_class_or_package() {
         ]
     );
 }
+
+#[test]
+fn a_name_of_many_groups_loses_only_its_last() {
+    let xml = format!(
+        r#"<testsuite><testcase name="t{}"/></testsuite>"#,
+        "]@".repeat(50_000)
+    );
+
+    assert_eq!(statuses_of(&["t]"], &xml), [None]);
+}
