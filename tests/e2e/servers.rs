@@ -21,8 +21,8 @@ pub(crate) struct Server {
     pub(crate) port: u16,
 }
 
-/// Above the ports of `tests/run` and below those of outgoing connections, so that it is still
-/// free when its server comes back.
+/// Above the ports of `tests/run` and below those that the kernel picks, so that it stays free
+/// until a server takes it, and again while that server is down.
 pub(crate) fn lasting_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     eventually("a port is free", || {

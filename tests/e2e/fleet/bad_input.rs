@@ -1,19 +1,10 @@
 //! Mistakes get a message that names the cause, and the exit status for whose fault it is.
 
-use std::net::TcpListener;
-
 use crate::rig::{Rig, shipped};
+use crate::servers::lasting_port;
 use crate::support::assert_has;
 
 const BUILD: &str = "project: p\ntasks: [{name: t, cmd: 'true'}]\n";
-
-fn closed_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
-}
 
 #[test]
 fn every_shipped_file_is_sound() {
@@ -76,7 +67,7 @@ fn a_file_saved_on_windows_works_like_a_clean_one() {
 
 #[test]
 fn an_unreachable_dispatcher_is_named() {
-    let url = format!("http://127.0.0.1:{}", closed_port());
+    let url = format!("http://127.0.0.1:{}", lasting_port());
     let rig = Rig::new().with("PERFLANE_URL", &url);
     rig.write("b.yml", BUILD);
 
@@ -91,7 +82,7 @@ fn an_unreachable_dispatcher_is_named() {
 #[test]
 fn an_unreachable_server_is_named_without_its_password() {
     let Some(rig) = Rig::on_servers() else { return };
-    let port = closed_port();
+    let port = lasting_port();
     for (flag, name) in [
         ("--redis-url=redis", "Redis"),
         ("--amqp-url=amqp", "RabbitMQ"),

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::rig::{Process, Rig};
-use crate::support::{eventually, installed};
+use crate::servers::lasting_port;
+use crate::support::{eventually, installed, wait_until};
 
 /// WebDriver's codes for keys.
 pub(super) const ENTER: &str = "\u{e007}";
@@ -25,12 +26,12 @@ pub(super) struct Browser {
 impl Browser {
     pub(super) fn start(rig: &Rig) -> Option<Self> {
         let (chromium, driver) = (installed("chromium")?, installed("chromedriver")?);
+        // With `--port=0` it takes a port that is free on IPv6, and exits if IPv4 has it in use.
+        let port = lasting_port();
         let mut command = Command::new(driver);
-        let driver = rig.spawn_command(command.arg("--port=0").process_group(0));
-        let port = eventually("ChromeDriver listens", || {
-            let output = driver.output();
-            let (_, rest) = output.split_once("successfully on port ")?;
-            Some(rest.split_once('.')?.0.to_owned())
+        let driver = rig.spawn_command(command.arg(format!("--port={port}")).process_group(0));
+        wait_until("ChromeDriver listens", || {
+            driver.output().contains("started successfully")
         });
         let profile = format!("--user-data-dir={}", rig.path("profile").display());
         let mut flags = vec![

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,9 @@ use crate::config::testing::{dir_with, load};
 use crate::lifecycle::released::analyse as run;
 use crate::services::mongodb::checks::rules;
 use crate::services::mongodb::ftdc::Reader;
-use std::path::Path;
+
+/// No outgoing connection uses this address, so a port stays free until mongod has started.
+const ADDRESS: &str = "127.0.0.81";
 
 /// The last part of each metric's path that the rules would read from the files in `dir`.
 fn metrics_found(dir: &Path) -> BTreeSet<String> {
@@ -40,13 +43,13 @@ async fn analyse_a_server(role: &[&str]) {
     let dir = dir_with(&[("analysis.yml", "checks: [log, ftdc]")]);
     let home = dir.path().join("reports/a/mongod.0");
     fs::create_dir_all(&home).unwrap();
-    let port = TcpListener::bind("127.0.0.1:0")
+    let port = TcpListener::bind((ADDRESS, 0))
         .unwrap()
         .local_addr()
         .unwrap()
         .port();
     let options = format!(
-        "--bind_ip 127.0.0.1 --port {port} --nounixsocket --replSet rs --oplogSize 16 --dbpath . --logpath mongod.log \
+        "--bind_ip {ADDRESS} --port {port} --nounixsocket --replSet rs --oplogSize 16 --dbpath . --logpath mongod.log \
          --setParameter diagnosticDataCollectionPeriodMillis=100"
     );
     let Some(mongod) = crate::skip::installed("mongod") else {
@@ -61,9 +64,9 @@ async fn analyse_a_server(role: &[&str]) {
         .kill_on_drop(true);
     let mut server = command.spawn().unwrap();
     let url = format!(
-        "mongodb://127.0.0.1:{port}/?directConnection=true&serverSelectionTimeoutMS=120000&heartbeatFrequencyMS=500"
+        "mongodb://{ADDRESS}:{port}/?directConnection=true&serverSelectionTimeoutMS=120000&heartbeatFrequencyMS=500"
     );
-    let members = doc! {"_id": "rs", "members": [{"_id": 0, "host": format!("127.0.0.1:{port}")}]};
+    let members = doc! {"_id": "rs", "members": [{"_id": 0, "host": format!("{ADDRESS}:{port}")}]};
     let client = mongodb::Client::with_uri_str(url).await.unwrap();
     client
         .database("admin")
