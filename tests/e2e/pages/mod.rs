@@ -2,6 +2,7 @@
 
 mod browser;
 mod causes;
+mod pool;
 mod results;
 
 use serde_json::json;

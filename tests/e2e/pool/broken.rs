@@ -6,9 +6,9 @@ use super::write_build;
 use crate::rig::{ONE_LANE, Process, Rig, column};
 use crate::support::{assert_has, wait_until};
 
-const PROGRAM: &str = r#""${PROGRAM:-no-such-program}""#;
+pub(crate) const PROGRAM: &str = r#""${PROGRAM:-no-such-program}""#;
 
-fn healthy_worker(rig: &Rig) -> Process {
+pub(crate) fn healthy_worker(rig: &Rig) -> Process {
     let worker = rig.spawn_command(rig.command(&["worker"]).env("PROGRAM", "true"));
     worker.await_log("joined the fleet");
     worker

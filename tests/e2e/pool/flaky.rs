@@ -93,6 +93,34 @@ fn a_dsi_task_runs_again_whole() {
 }
 
 #[test]
+fn a_check_that_failed_in_the_first_run_of_a_dsi_task_outlasts_its_retry() {
+    let task = |first_severity: &str| {
+        let line = r#"{"t":{"$date":"2031-05-01T00:00:00.000+00:00"},"s":"SEVERITY","c":"STORAGE","id":1,"ctx":"main","msg":"said"}"#;
+        let write_log = format!(
+            r#"t=log; {COUNT}; s=I; [ $n != 1 ] || s={first_severity}
+            mkdir -p reports/a/mongod.0; echo '{line}' | sed s/SEVERITY/$s/ > reports/a/mongod.0/mongod.log"#
+        );
+        let cmd = format!("t=a; {COUNT}; echo '>>> ops : 5 1'; [ $n != 1 ]");
+        json!({
+            "infrastructure_provisioning": "local",
+            "mongodb_setup": null,
+            "test_control": {
+                "run": [{"id": "a", "type": "shell", "cmd": cmd}],
+                "post_test": [{"on_localhost": {"exec": write_log}}],
+            },
+            "analysis": {"checks": ["exit", "log"]},
+            "retries": 1,
+        })
+    };
+    run(&Rig::new(), 0, task("I"));
+
+    let build = run(&Rig::new(), 1, task("F"));
+
+    assert_eq!(column(&build, "flaky"), [true]);
+    assert_has(build["checks"][0]["name"].as_str().unwrap(), "mongod.log");
+}
+
+#[test]
 fn a_retry_in_a_paired_build_drops_the_pair_that_failed() {
     let rig = Rig::new();
     let cmd = format!(

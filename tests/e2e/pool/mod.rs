@@ -1,6 +1,6 @@
 //! A pool that many teams share: kinds of worker, turns, flaky tests, secrets and usage.
 
-mod broken;
+pub(crate) mod broken;
 mod flaky;
 mod labels;
 mod reports;
