@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::browser::Browser;
 use crate::pool::broken::{PROGRAM, healthy_worker};
+use crate::pool::{run, write_build};
 use crate::rig::{ONE_LANE, Rig};
 use crate::support::{assert_has, wait_until};
 
@@ -14,12 +15,8 @@ fn a_build_marks_its_flaky_and_quarantined_tests() {
         return;
     };
     let cmd = r#"case $PERFLANE_TEST in once) ! mkdir "$RIG/ran";; always) false;; esac"#;
-    let task = json!({"name": "t", "cmd": cmd, "tests": ["once", "always", "never"], "retries": 1, "quarantine": ["always"]});
-    rig.write(
-        "b.yml",
-        json!({"project": "p", "tasks": [task]}).to_string(),
-    );
-    let build = rig.json(0, &["run", "b.yml"]);
+    let task = json!({"cmd": cmd, "tests": ["once", "always", "never"], "retries": 1, "quarantine": ["always"]});
+    let build = run(&rig, 0, task);
     let dispatcher = rig.dispatcher(ONE_LANE, &[]);
 
     let id = build["id"].as_str().unwrap();
@@ -42,12 +39,9 @@ fn the_fleet_names_a_worker_that_was_taken_out_and_why() {
     let dispatcher = rig.dispatcher(ONE_LANE, &[]);
     let (broken, _healthy) = (rig.worker(&[]), healthy_worker(&rig));
     let task = json!({"name": "t", "cmd": PROGRAM, "tests": ["a", "b", "c", "d"]});
-    rig.write(
-        "b.yml",
-        json!({"project": "p", "tasks": [task]}).to_string(),
-    );
+    let file = write_build(&rig, "b", json!([task]));
     wait_until("the broken worker has left", || {
-        rig.outcome(0, &rig.submit(&["b.yml"]));
+        rig.outcome(0, &rig.submit(&[&file]));
         broken.log().contains("keeps failing")
     });
 

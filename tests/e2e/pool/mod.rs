@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::rig::Rig;
 
 /// Writes `NAME.yml`, a build of project `p`.
-fn write_build(rig: &Rig, name: &str, tasks: Value) -> String {
+pub(crate) fn write_build(rig: &Rig, name: &str, tasks: Value) -> String {
     let file = format!("{name}.yml");
     rig.write(&file, json!({"project": "p", "tasks": tasks}).to_string());
     file
@@ -19,7 +19,7 @@ fn write_build(rig: &Rig, name: &str, tasks: Value) -> String {
 
 /// Runs one task on the embedded state.
 #[track_caller]
-fn run(rig: &Rig, status: i32, mut task: Value) -> Value {
+pub(crate) fn run(rig: &Rig, status: i32, mut task: Value) -> Value {
     task["name"] = json!("t");
     let file = write_build(rig, "b", json!([task]));
     rig.json(status, &["run", &file, "--workers=1"])
