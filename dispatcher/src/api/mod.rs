@@ -1,5 +1,6 @@
 //! The HTTP API.
 
+mod assets;
 mod bisections;
 mod build_json;
 mod builds;

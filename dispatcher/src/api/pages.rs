@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::assets;
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 use crate::views::Timeline;
@@ -21,58 +22,36 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 const USUAL_PERIOD: Duration = Duration::from_secs(3600);
 const LONGEST_PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
 
-macro_rules! assets {
-    ($($name:literal),*) => {
-        &[$(($name, include_str!(concat!("../../pages/", $name)))),*]
-    };
-}
+/// The library is large and seldom changes, so a browser keeps it for a week.
+const CHART_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plotly.js"));
 
-const ASSETS: &[(&str, &str)] = assets![
-    "api.js",
-    "build.js",
-    "builds.js",
-    "changes.js",
-    "chart.js",
-    "dom.js",
-    "explain.js",
-    "fleet.js",
-    "format.js",
-    "icon.svg",
-    "log.js",
-    "main.js",
-    "series.js",
-    "style.css",
-    "timeline.js",
-    "trends.js"
-];
-
-fn file(kind: &'static str, content: &'static str) -> Response {
+fn file(kind: &'static str, caching: &'static str, content: &'static [u8]) -> Response {
     let headers = [
         (header::CONTENT_TYPE, kind),
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "no-cache"),
+        (header::CACHE_CONTROL, caching),
     ];
     (headers, content).into_response()
 }
 
-pub(super) async fn document() -> Response {
-    file(
-        "text/html; charset=utf-8",
-        include_str!("../../pages/index.html"),
-    )
+pub(super) async fn document() -> Result<Response, Error> {
+    asset(Path("index.html".to_owned())).await
 }
 
 pub(super) async fn asset(Path(name): Path<String>) -> Result<Response, Error> {
-    let found = ASSETS.iter().find(|(known, _)| *known == name);
-    let (_, content) = found.ok_or_else(|| Error::not_found("asset", &name))?;
     let kind = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    Ok(file(kind, content))
+    if name == "plotly.js" {
+        return Ok(file(kind, "private, max-age=604800", CHART_LIBRARY));
+    }
+    let content = assets::find(&name).ok_or_else(|| Error::not_found("asset", &name))?;
+    Ok(file(kind, "no-cache", content))
 }
 
 #[derive(Deserialize, IntoParams)]
