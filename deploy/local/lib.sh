@@ -120,6 +120,24 @@ use_from_pypi() {
     fi
 }
 
+# Names axe-core's script, which the browser tests check pages with, in PERFLANE_TEST_AXE.
+use_axe() {
+    local version=4.14.1 npm=(npm)
+    local dir=$TOOLS/axe-core-$version
+    local script=$dir/node_modules/axe-core/axe.min.js
+    if [[ ! -f $script ]] && ! {
+        if ! have npm; then
+            "$(conda_installer)" create --yes --quiet --prefix "$dir/node" --override-channels --channel conda-forge nodejs=22
+            npm=(env "PATH=$dir/node/bin:$PATH" npm)
+        fi
+        "${npm[@]}" install --prefix "$dir" --ignore-scripts --no-audit --no-fund "axe-core@$version"
+    } >"$dir.log" 2>&1; then
+        say "npm could not install axe-core (see $dir.log), so the browser tests cannot run"
+        return 0
+    fi
+    export PERFLANE_TEST_AXE=$script
+}
+
 listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
 
 # Prints an unused port from below the range that the kernel gives to outgoing connections.

@@ -17,7 +17,6 @@ const first = (items, name) => some(items, shown, name, redraw);
 const isBad = (test) => test.status === "failed" || test.status === "error";
 
 export async function load(id, previous) {
-  if (setting("test") !== null) return log.load(id, previous);
   if (previous?.ended_at) return previous;
   const { build: summary, running } = await get(["builds", id, "progress"], { after: BEYOND_ALL });
   const mark = JSON.stringify([summary.counts, summary.ended_at, running.map((unit) => [unit.worker, unit.test])]);
@@ -39,10 +38,9 @@ async function compare(id, build) {
   }
 }
 
-export const title = (data) => (data.logs ? log.title(data) : `${data.status} · ${data.id}`);
+export const title = (data) => `${data.status} · ${data.id}`;
 
 export function view(build) {
-  if (build.logs) return log.view(build);
   const retried = build.retry_of && [" · retry of ", link(address(["builds", build.retry_of]), build.retry_of)];
   const origin = dotted(build.project, build.branch, build.revision && short(build.revision), build.tag, build.kind, build.author);
   const notice = build.fault ?? build.cancel_reason ?? (build.waiting && `${build.running.length ? "Some of it waits" : "It waits"}: ${build.waiting}.`);

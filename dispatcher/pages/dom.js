@@ -34,20 +34,29 @@ export function svg(selector, ...content) {
   return fill(document.createElementNS(SVG, tag), classes, content);
 }
 
-/** Changes only what differs, so that focus, selection and typed text survive an update. */
+/** Elements with the same identity take each other's place, in order. */
+function identity(node) {
+  if (node instanceof Text) return "";
+  return `${node.nodeName} ${node.id || (node.dataset.key ?? node.classList[0] ?? "")}`;
+}
+
+/**
+ * Changes only what differs, so that focus, selection and typed text survive an update. An `id` or a
+ * `data-key` ties an element to what it shows. One with `data-foreign` is left to other code.
+ */
 export function update(parent, ...children) {
-  const [olds, news] = [[...parent.childNodes], nodes(children)];
-  const byId = new Map(olds.filter((old) => old.id).map((old) => [old.id, old]));
-  const unnamed = olds.filter((old) => !old.id).values();
-  const wanted = news.map((node) => {
-    const old = node.id ? byId.get(node.id) : unnamed.next().value;
-    return old?.nodeName === node.nodeName ? mend(old, node) : node;
+  const olds = [...parent.childNodes];
+  const spare = new Map([...Map.groupBy(olds, identity)].map(([name, same]) => [name, same.values()]));
+  const wanted = nodes(children).map((node) => {
+    const old = spare.get(identity(node))?.next().value;
+    return old ? mend(old, node) : node;
   });
   const kept = new Set(wanted);
   olds.filter((old) => !kept.has(old)).forEach((old) => old.remove());
   let place = parent.firstChild;
   for (const node of wanted) {
-    if (node === place) place = place.nextSibling;
+    // Moving an element takes its focus away, so the others move around it.
+    if (node === place || node.contains(document.activeElement)) place = node.nextSibling;
     else parent.insertBefore(node, place);
   }
 }
@@ -57,8 +66,10 @@ function mend(old, node) {
     if (old.data !== node.data) old.data = node.data;
     return old;
   }
+  if (node.hasAttribute("data-foreign")) return old;
+  const isUsers = (name) => name === "open" || (name === "tabindex" && old === document.activeElement);
   for (const name of old.getAttributeNames()) {
-    if (!node.hasAttribute(name)) old.removeAttribute(name);
+    if (!node.hasAttribute(name) && !isUsers(name)) old.removeAttribute(name);
   }
   for (const { name, value } of node.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -69,7 +80,7 @@ function mend(old, node) {
   return old;
 }
 
-export const link = (href, ...children) => h("a", { href }, children);
+export const link = (href, ...children) => h("a", { href, "data-key": href }, children);
 export const badge = (word) => h(`span.badge.${word}`, word);
 export const empty = (...children) => h("p.empty", children);
 
@@ -77,14 +88,21 @@ export function section(id, heading, controls, ...children) {
   return h("section", { id }, h("div.heading", h("h2", heading), controls), children);
 }
 
-/** A heading that ends in `>` makes a column of numbers. A column that is all blank is left out. */
-export function table(headings, rows) {
+/**
+ * A heading that ends in `>` makes a column of numbers. A column that is all blank is left out.
+ * A row is known by its entry in `keys`, or else by the text of its first cell.
+ */
+export function table(headings, rows, keys) {
   const isUsed = (column) => rows.some((row) => nodes([row[column]]).length);
   const columns = [...headings.keys()].filter(isUsed);
   const kind = (column) => (headings[column].endsWith(">") ? ".number" : "");
-  const head = columns.map((c) => h(`th${kind(c)}`, headings[c].replace(">", "")));
-  const body = rows.map((row) => h("tr", columns.map((c) => h(`td${kind(c)}`, [row[c]]))));
-  return h("div.scrolls", h("table", h("thead", h("tr", head)), h("tbody", body)));
+  const name = (column) => headings[column].replace(">", "");
+  const head = columns.map((c) => h(`th${kind(c)}`, name(c)));
+  const line = (row, place) => {
+    const cells = columns.map((c) => h(`td${kind(c)}`, { "data-key": name(c) }, [row[c]]));
+    return h("tr", { "data-key": keys?.[place] ?? cells[0].textContent }, cells);
+  };
+  return h("div.scrolls", h("table", h("thead", h("tr", head)), h("tbody", rows.map(line))));
 }
 
 export function tiles(figures) {
@@ -94,14 +112,14 @@ export function tiles(figures) {
 
 /** `options` are pairs of a value and its name. */
 export function select(label, options, chosen, change) {
-  const option = ([value, name]) => h("option", { value, selected: value === chosen }, name);
+  const option = ([value, name]) => h("option", { "data-key": value, value, selected: value === chosen }, name);
   const onchange = (event) => change(event.target.value);
-  return h("select", { "aria-label": label, onchange }, options.map(option));
+  return h("select", { "data-key": label, "aria-label": label, onchange }, options.map(option));
 }
 
 export function search(label, value, change) {
   const oninput = (event) => change(event.target.value);
-  return h("input", { type: "search", "aria-label": label, placeholder: label, value, oninput });
+  return h("input", { type: "search", "data-key": label, "aria-label": label, placeholder: label, value, oninput });
 }
 
 /** A bar of `parts`, each a class and a fraction, with an optional mark at a fraction. */

@@ -34,7 +34,7 @@ export function timeline({ from_s, to_s, workers }, live) {
     const spans = joined(worker.spans, GRAIN * (to_s - from)).map(draw);
     const idle = box("idle", arrival(worker), until, `${worker.id} · idle`);
     const name = h(`span.name.${state}`, { title: `${worker.id} is ${state}` }, worker.id);
-    return h("div.row", name, svg("svg", { role: "img", "aria-label": `${worker.id} is ${state}` }, idle, spans));
+    return h("div.row", name, svg("svg", { role: "group", "aria-label": `${worker.id} is ${state}` }, idle, spans));
   };
   const clock = (tick) => {
     const time = new Date(1000 * (from + ((to_s - from) * tick) / TICKS.at(-1)));

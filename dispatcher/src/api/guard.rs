@@ -16,6 +16,7 @@ use perflane_fleet::records::BisectionId;
 use perflane_scheduler::BuildId;
 
 use super::problem::problem;
+use super::rights::Rights;
 use super::tokens::{Holder, Role, Tokens, same_secret};
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
@@ -68,7 +69,7 @@ pub(super) struct Guard {
     pub(super) need: Need,
 }
 
-/// Lets a request through with its [`Submitter`] as an extension.
+/// Lets a request through with its [`Submitter`] and [`Rights`] as extensions.
 pub(super) async fn admit(
     State(guard): State<Guard>,
     path: RawPathParams,
@@ -80,6 +81,8 @@ pub(super) async fn admit(
         Err(Refusal::Foreign(cause)) => return problem(StatusCode::FORBIDDEN, cause),
         Err(Refusal::Unknown) => return ask_for_token(),
     };
+    let needs_token = !matches!(*guard.access, Access::Loopback);
+    let rights = Rights::new(holder.as_deref(), needs_token);
     let mut submitter = Submitter::default();
     if let Some(holder) = holder {
         let allowance = match request.method().is_safe() {
@@ -100,6 +103,7 @@ pub(super) async fn admit(
         submitter = holder.submitter.clone();
     }
     request.extensions_mut().insert(submitter);
+    request.extensions_mut().insert(rights);
     next.run(request).await
 }
 

@@ -13,6 +13,7 @@ mod metrics;
 mod pages;
 mod problem;
 mod rate;
+mod rights;
 mod table;
 mod tokens;
 mod trends;
@@ -101,12 +102,24 @@ fn cause_routes(table: Table) -> Table {
 }
 
 fn page_routes(table: Table) -> Table {
-    let paths = ["/", "/builds", "/builds/{id}", "/trends", "/trends/{id}"];
+    let paths = [
+        "/",
+        "/builds",
+        "/builds/{id}",
+        "/builds/{id}/archives/{name}",
+        "/trends",
+        "/trends/{id}",
+        "/bisections",
+        "/bisections/{id}",
+        "/flaky",
+        "/usage",
+    ];
     let add = |table: Table, path| table.page(path, get(pages::document));
     (paths.into_iter().fold(table, add))
         .page("/assets/{name}", get(pages::asset))
         .page("/metrics", get(metrics::scrape))
         .api(Need::Read, routes!(pages::timeline))
+        .api(Need::Read, routes!(rights::view))
 }
 
 fn router(dispatcher: Dispatcher, access: Access) -> Router {

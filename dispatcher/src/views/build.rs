@@ -46,6 +46,9 @@ pub struct BuildSummary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<String>,
     pub retry_of: Option<String>,
+    /// The name of the API token that submitted it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submitter: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -172,6 +175,7 @@ impl BuildSummary {
             cancel_reason: build.cancelled.clone(),
             fault,
             retry_of: build.retry_of.as_ref().map(ToString::to_string),
+            submitter: build.submitter.clone(),
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::support::{eventually, installed, wait_until};
 
 /// WebDriver's codes for keys.
 pub(super) const ENTER: &str = "\u{e007}";
+pub(super) const TAB: &str = "\u{e004}";
 pub(super) const LEFT: &str = "\u{e012}";
 
 pub(super) struct Browser {
@@ -60,6 +61,7 @@ impl Browser {
         });
         let session = browser.send("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session += &format!("/{}", session.unwrap()["sessionId"].as_str().unwrap());
+        browser.set_width(1200);
         Some(browser)
     }
 
@@ -77,16 +79,30 @@ impl Browser {
         self.send("/url", json!({"url": url})).unwrap();
     }
 
+    /// Logs in with `token` first. The browser then remembers it for this dispatcher.
+    pub(super) fn open_with_token(&self, url: &str, token: &str) {
+        self.open(&url.replace("://", &format!("://any:{token}@")));
+    }
+
+    /// A promise is waited for.
     pub(super) fn evaluate(&self, expression: &str) -> Value {
         let script = json!({"script": format!("return {expression}"), "args": []});
         self.send("/execute/sync", script).unwrap_or_default()
     }
 
+    pub(super) fn await_true(&self, expression: &str) {
+        wait_until(expression, || self.evaluate(expression) == true);
+    }
+
+    fn find(&self, xpath: &str) -> Option<Value> {
+        let found = self.send("/element", json!({"using": "xpath", "value": xpath}));
+        found.ok()
+    }
+
     /// Acts on an element once it is there. A live page may replace it at any moment.
     fn act(&self, xpath: &str, action: &str, body: Value) {
         eventually(&format!("{xpath} is on the page"), || {
-            let found = self.send("/element", json!({"using": "xpath", "value": xpath}));
-            let found = found.ok()?;
+            let found = self.find(xpath)?;
             let element = found.as_object()?.values().next()?.as_str()?;
             self.send(&format!("/element/{element}/{action}"), body.clone())
                 .ok()
@@ -101,6 +117,50 @@ impl Browser {
         self.act(xpath, "value", json!({"text": keys}));
     }
 
+    /// Moves the mouse to the middle of an element, and then does WebDriver's pointer `steps`.
+    pub(super) fn use_mouse(&self, xpath: &str, steps: &[Value]) {
+        eventually(&format!("{xpath} is on the page"), || {
+            let element = self.find(xpath)?;
+            let script = "arguments[0].scrollIntoView({block: 'center'})";
+            (self.send(
+                "/execute/sync",
+                json!({"script": script, "args": [element]}),
+            ))
+            .ok()?;
+            let arrive = json!({"type": "pointerMove", "origin": element, "x": 0, "y": 0});
+            let steps = [&[arrive], steps].concat();
+            let mouse = json!({"type": "pointer", "id": "mouse", "actions": steps});
+            self.send("/actions", json!({"actions": [mouse]})).ok()
+        });
+    }
+
+    /// The clicks are far enough apart for the page to change between them.
+    pub(super) fn double_click(&self, xpath: &str) {
+        let [down, up] =
+            ["pointerDown", "pointerUp"].map(|kind| json!({"type": kind, "button": 0}));
+        let pause = json!({"type": "pause", "duration": 250});
+        self.use_mouse(xpath, &[down.clone(), up.clone(), pause, down, up]);
+    }
+
+    /// Presses each of `keys` wherever the focus is.
+    pub(super) fn type_keys(&self, keys: &str) {
+        let stroke = |key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key}));
+        let steps = Vec::from_iter(keys.chars().flat_map(stroke));
+        let keyboard = json!({"type": "key", "id": "keyboard", "actions": steps});
+        self.send("/actions", json!({"actions": [keyboard]}))
+            .unwrap();
+    }
+
+    /// Says yes to the question that an action asks, and returns the question.
+    pub(super) fn confirm(&self) -> String {
+        let question = eventually("an action asks", || {
+            let text = self.evaluate("document.querySelector('dialog[open] p')?.innerText");
+            Some(text.as_str()?.to_owned())
+        });
+        self.click("//dialog//button[@class='dangerous']");
+        question
+    }
+
     /// The text of the page, once it has `words`.
     pub(super) fn await_text(&self, words: &str) -> String {
         eventually(&format!("the page says `{words}`"), || {
@@ -113,6 +173,12 @@ impl Browser {
         let screen =
             json!({"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": false});
         let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen});
+        self.send("/goog/cdp/execute", command).unwrap();
+    }
+
+    pub(super) fn set_colours(&self, scheme: &str) {
+        let wish = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
+        let command = json!({"cmd": "Emulation.setEmulatedMedia", "params": wish});
         self.send("/goog/cdp/execute", command).unwrap();
     }
 

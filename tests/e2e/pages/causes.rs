@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::assert_fits_a_phone;
 use super::browser::Browser;
+use super::usable::assert_usable;
 use crate::bisect::automatic::{LANES, submit_mainline};
 use crate::explain::profiles::with_samples;
 use crate::explain::{id, run};
@@ -29,7 +29,7 @@ fn a_build_shows_what_differs_with_its_flame_graph_and_telemetry() {
     wait_until("the graph is drawn", || {
         browser.evaluate(width).as_u64() > Some(0)
     });
-    assert_fits_a_phone(&browser);
+    assert_usable(&browser);
     assert_eq!(browser.errors(), json!([]));
 }
 
@@ -47,6 +47,6 @@ fn a_change_shows_its_culprit_with_the_author_and_subject_as_text() {
 
     let text = browser.await_text("Culprit: ");
     assert_has(&text, "\"Change <b>75</b>\", Author 75 <75@example.com>");
-    assert_fits_a_phone(&browser);
+    assert_usable(&browser);
     assert_eq!(browser.errors(), json!([]));
 }
