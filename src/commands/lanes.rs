@@ -21,6 +21,17 @@ pub(crate) enum Action {
     },
     /// Print the lanes file in force
     Show(Common),
+    /// Have a lane accept builds and start no job, until it is resumed
+    Pause(OneLane),
+    /// Have a paused lane start jobs again
+    Resume(OneLane),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct OneLane {
+    lane: String,
+    #[command(flatten)]
+    common: Common,
 }
 
 #[derive(clap::Args)]
@@ -32,10 +43,25 @@ pub(crate) struct Common {
     target: Target,
 }
 
+impl OneLane {
+    async fn steer(self, verb: &str, outcome: &str) -> Outcome {
+        let client = self.common.target.connect().await?;
+        let request = client.request(Method::POST, &["lanes", &self.lane, verb]);
+        let lanes: LanesView = client.json(request).await?;
+        match self.common.json {
+            true => print_json(&lanes),
+            false => print(format!("lane {} {outcome}", self.lane)),
+        }
+        Ok(Exit::Passed)
+    }
+}
+
 pub(crate) async fn run(action: Action) -> Outcome {
     let (upload, common) = match action {
         Action::Apply { file, common } => (Some(read_lanes(&file)?), common),
         Action::Show(common) => (None, common),
+        Action::Pause(lane) => return lane.steer("pause", "is paused").await,
+        Action::Resume(lane) => return lane.steer("resume", "starts jobs again").await,
     };
     let client = common.target.connect().await?;
     let request = match &upload {
@@ -50,6 +76,12 @@ pub(crate) async fn run(action: Action) -> Outcome {
         (true, _) => print_json(&lanes),
         (false, Some(_)) => print(format!("{} is in force", lanes.file)),
         (false, None) => print(lanes.source.trim_end()),
+    }
+    for (lane, &is_paused) in &lanes.pause_overrides {
+        let state = if is_paused { "paused" } else { "resumed" };
+        note(format!(
+            "lane {lane} was {state} by an operator, whatever the file says"
+        ));
     }
     if !lanes.draining.is_empty() {
         note(format!(

@@ -1,5 +1,6 @@
 //! The fleet as a whole: lanes, workers, and the builds that are open or have just ended.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use perflane_fleet::lanes::LanesFile;
@@ -47,7 +48,7 @@ pub struct WorkerView {
     /// The lanes that it serves, if not all.
     pub only: Option<Vec<String>>,
     #[serde(default)]
-    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    #[schema(value_type = BTreeMap<String, String>)]
     pub labels: Labels,
 }
 
@@ -96,6 +97,9 @@ pub struct LanesView {
     pub settings: LanesFile,
     /// Lanes that were removed and still have builds.
     pub draining: Vec<String>,
+    /// Lanes that were paused (true) or resumed (false) against what `source` says.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pause_overrides: BTreeMap<String, bool>,
 }
 
 impl Dispatcher {
@@ -137,7 +141,9 @@ impl Dispatcher {
 
     pub async fn lanes_view(&self) -> Result<LanesView, Error> {
         let lanes = self.lanes().await?.into_record();
+        let overrides = lanes.pause_overrides().iter();
         Ok(LanesView {
+            pause_overrides: (overrides.map(|(lane, to)| (lane.to_string(), *to))).collect(),
             file: lanes.file,
             source: lanes.source,
             settings: lanes.settings,

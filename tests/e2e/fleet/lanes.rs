@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::rig::{Rig, column};
+use crate::rig::{ONE_LANE, Rig, column};
 use crate::support::{assert_has, wait_until};
 
 fn waits_because(rig: &Rig, id: &str, reason: &str) {
@@ -154,4 +154,39 @@ fn yesterdays_builds_can_be_replayed_under_other_lanes() {
 
     let replayed = rig.json(0, &["simulate", "day.json", "--lanes=trial.yml"]);
     assert_eq!(replayed["runs"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_pause_outlasts_a_restart_and_a_new_file_until_the_file_agrees_with_it() {
+    let rig = Rig::new();
+    let is_paused = || rig.json(0, &["lanes", "show"])["lanes"][0]["paused"] == true;
+    let apply = |keys: &str| {
+        rig.write("new.yml", format!("lanes: [{{name: main, {keys}}}]"));
+        rig.expect(0, &["lanes", "apply", "new.yml"]);
+    };
+    let dispatcher = rig.dispatcher(ONE_LANE, &[]);
+    for _ in 0..2 {
+        rig.expect(0, &["lanes", "pause", "main"]);
+    }
+    drop(dispatcher);
+    let _dispatcher = rig.dispatcher(ONE_LANE, &[]);
+    apply("weight: 2");
+
+    assert!(is_paused());
+    assert_has(&rig.expect(0, &["lanes", "show"]), "paused by an operator");
+    apply("paused: true");
+    assert!(is_paused());
+    apply("paused: false");
+    assert!(!is_paused());
+
+    apply("paused: true");
+    rig.expect(0, &["lanes", "resume", "main"]);
+    apply("paused: true, weight: 3");
+    assert!(!is_paused());
+    rig.expect(0, &["lanes", "pause", "main"]);
+    assert!(is_paused() && !rig.expect(0, &["lanes", "show"]).contains("operator"));
+    assert_has(
+        &rig.expect(2, &["lanes", "pause", "mian"]),
+        "no lane `mian`",
+    );
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, PoisonError};
 
-use perflane_scheduler::Lane;
+use perflane_scheduler::{Lane, LaneName};
 
 use crate::base::{Error, Seen, encode};
 use crate::files::lanes::LanesInForce;
@@ -60,9 +60,11 @@ impl Fleet {
         self.commit(update).await
     }
 
-    /// Puts a lanes file in force. Lanes that it drops are kept on until they have drained.
-    pub async fn apply_lanes(&self, mut new: LanesInForce) -> Result<(), Error> {
+    /// Puts a lanes file in force. Lanes that it drops are kept on until they have drained,
+    /// and those that an operator has paused stay paused.
+    pub async fn apply_lanes(&self, written: LanesInForce) -> Result<(), Error> {
         loop {
+            let mut new = written.clone();
             let old = match self.lanes().await {
                 Err(Error::Unreadable { source, .. }) => {
                     let text = self.text(keys::LANES).await?;
@@ -73,6 +75,9 @@ impl Fleet {
             let dropped = |lane: &&Lane| new.settings.lane(&lane.name).is_err();
             let before = old.iter().flat_map(|old| old.served());
             new.removed = before.filter(dropped).cloned().collect();
+            if let Some(old) = &old {
+                new.override_pauses(old.pause_overrides());
+            }
             if self
                 .put_lanes(Default::default(), old.as_ref(), &new)
                 .await?
@@ -80,5 +85,18 @@ impl Fleet {
                 return Ok(());
             }
         }
+    }
+
+    /// Pauses or resumes a lane, whatever its file says. False if the file has no such lane.
+    pub async fn set_paused(&self, lane: &LaneName, paused: bool) -> Result<bool, Error> {
+        let has_lane = |lanes: &Seen<LanesInForce>| lanes.settings.lane(lane).is_ok();
+        while let Some(old) = self.lanes().await?.filter(has_lane) {
+            let mut new = LanesInForce::clone(&old);
+            new.override_pauses(&[(lane.clone(), paused)].into());
+            if self.put_lanes(Default::default(), Some(&old), &new).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }

@@ -1,5 +1,6 @@
 //! `lanes.yml`: the lanes, the routes into them, and the settings of workers and scaling.
 
+mod in_force;
 mod routes;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use perflane_formats::{Error, did_you_mean, duration};
 use perflane_scheduler::{BadSetting, Lane, LaneName, Sizing};
 use serde::{Deserialize, Serialize};
 
+pub use in_force::LanesInForce;
 pub use routes::{Facts, Pattern, Route};
 pub(crate) use written::DetailedScaling;
 pub use written::{DetailedLane, FairBy, LaneDetail, Prices, ScalingDetail};
@@ -31,6 +33,8 @@ const SHORTEST_LOCK_TTL: Duration = Duration::from_millis(500);
 pub struct LanesFile {
     pub lanes: Vec<Lane>,
     lane_details: BTreeMap<LaneName, LaneDetail>,
+    /// The lanes whose `paused` an operator has set to the opposite of what is written.
+    pause_overrides: BTreeMap<LaneName, bool>,
     pub routes: Vec<Route>,
     pub workers: WorkerSettings,
     pub scaling: Scaling,
@@ -265,51 +269,5 @@ impl LanesFile {
     pub fn lane_for(&self, facts: &Facts<'_>) -> &LaneName {
         let routed = self.route(facts).map(|route| &route.lane);
         routed.unwrap_or(&self.lanes[0].name)
-    }
-}
-
-/// The lanes file that a fleet currently uses. It is stored as it was written, with its comments.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "Stored")]
-pub struct LanesInForce {
-    pub file: String,
-    pub source: String,
-    /// Lanes that an earlier file had, and whose builds may not have finished.
-    pub removed: Vec<Lane>,
-    #[serde(skip_serializing)]
-    pub settings: LanesFile,
-}
-
-#[derive(Deserialize)]
-struct Stored {
-    file: String,
-    source: String,
-    removed: Vec<Lane>,
-}
-
-impl TryFrom<Stored> for LanesInForce {
-    type Error = Error;
-
-    fn try_from(stored: Stored) -> Result<Self, Error> {
-        Ok(Self {
-            removed: stored.removed,
-            ..Self::parse(stored.source, stored.file)?
-        })
-    }
-}
-
-impl LanesInForce {
-    pub fn parse(source: String, file: String) -> Result<Self, Error> {
-        Ok(Self {
-            settings: LanesFile::parse(&source, &file)?,
-            file,
-            source,
-            removed: Vec::new(),
-        })
-    }
-
-    /// Every lane that may have jobs.
-    pub fn served(&self) -> impl Iterator<Item = &Lane> {
-        self.settings.lanes.iter().chain(&self.removed)
     }
 }

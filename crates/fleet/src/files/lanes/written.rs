@@ -207,6 +207,7 @@ impl From<Written> for LanesFile {
                 .map(|l| (l.lane.name.clone(), l.detail.clone()))
                 .collect(),
             lanes: written.lanes.into_iter().map(|l| l.lane).collect(),
+            pause_overrides: Default::default(),
             routes: written.routes,
             workers: written.workers,
             scaling: written.scaling.scaling,
