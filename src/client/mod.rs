@@ -212,7 +212,14 @@ impl Client {
         build: &str,
         name: &str,
     ) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>, ClientError> {
-        let request = self.unlimited(Method::GET, &["builds", build, "artifacts", name]);
+        self.download(&["builds", build, "artifacts", name]).await
+    }
+
+    pub(crate) async fn download(
+        &self,
+        path: &[&str],
+    ) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>, ClientError> {
+        let request = self.unlimited(Method::GET, path);
         let response = timeout(ANSWER_LIMIT, self.send(request)).await;
         let response = response.map_err(|_| self.unreachable_as(Silence(ANSWER_LIMIT)))??;
         Ok(silence::download(response, ANSWER_LIMIT))

@@ -20,7 +20,7 @@ use super::build_json;
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 use crate::intake::{MOST_UPLOAD_BYTES, Receipt, Submission, Submitter};
-use crate::views::{BuildList, BuildProgress, BuildSummary, BuildView, LogPage};
+use crate::views::{BuildFilter, BuildList, BuildProgress, BuildSummary, BuildView, LogPage};
 
 const MOST_PER_PAGE: usize = 500;
 
@@ -181,19 +181,22 @@ pub(super) async fn upload(State(dispatcher): State<Dispatcher>, body: Body) -> 
 }
 
 /// List builds, newest first
+///
+/// A filter looks at 5,000 builds at most, so a page that is not full may still have a `next`.
 #[utoipa::path(
     get,
     path = "/api/v1/builds",
     operation_id = "list_builds",
-    params(Paging),
+    params(Paging, BuildFilter),
     responses((status = 200, description = "One page", body = BuildList)),
 )]
 pub(super) async fn list(
     State(dispatcher): State<Dispatcher>,
     Query(paging): Query<Paging>,
+    Query(filter): Query<BuildFilter>,
 ) -> Answer<BuildList> {
     dispatcher
-        .list(paging.cursor.as_deref(), paging.limit())
+        .find(&filter, paging.cursor.as_deref(), paging.limit())
         .await
         .map(Json)
 }

@@ -7,7 +7,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use perflane_fleet::lanes::LanesInForce;
-use perflane_scheduler::WorkerId;
+use perflane_scheduler::{LaneName, WorkerId};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -105,6 +105,47 @@ pub(super) async fn apply_lanes(
     let lanes = LanesInForce::parse(upload.source, upload.file)?;
     dispatcher.fleet.apply_lanes(lanes).await?;
     dispatcher.lanes_view().await.map(Json)
+}
+
+/// Have a lane start no job, whatever the lanes file says
+#[utoipa::path(
+    post,
+    path = "/api/v1/lanes/{id}/pause",
+    operation_id = "pause_lane",
+    params(("id" = String, Path, description = "The lane")),
+    responses((status = 200, description = "The new lanes", body = LanesView)),
+)]
+pub(super) async fn pause(
+    State(dispatcher): State<Dispatcher>,
+    Path(lane): Path<LaneName>,
+) -> Result<Json<LanesView>, Error> {
+    set_paused(&dispatcher, lane, true).await
+}
+
+/// Have a lane start jobs again, whatever the lanes file says
+#[utoipa::path(
+    post,
+    path = "/api/v1/lanes/{id}/resume",
+    operation_id = "resume_lane",
+    params(("id" = String, Path, description = "The lane")),
+    responses((status = 200, description = "The new lanes", body = LanesView)),
+)]
+pub(super) async fn resume(
+    State(dispatcher): State<Dispatcher>,
+    Path(lane): Path<LaneName>,
+) -> Result<Json<LanesView>, Error> {
+    set_paused(&dispatcher, lane, false).await
+}
+
+async fn set_paused(
+    dispatcher: &Dispatcher,
+    lane: LaneName,
+    paused: bool,
+) -> Result<Json<LanesView>, Error> {
+    match dispatcher.fleet.set_paused(&lane, paused).await? {
+        true => dispatcher.lanes_view().await.map(Json),
+        false => Err(Error::not_found("lane", lane)),
+    }
 }
 
 /// Export recent builds for `perflane simulate`

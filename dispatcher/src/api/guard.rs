@@ -13,7 +13,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use perflane_fleet::Token;
 use perflane_fleet::records::BisectionId;
-use perflane_scheduler::BuildId;
+use perflane_scheduler::{BuildId, LaneName};
 
 use super::problem::problem;
 use super::rights::Rights;
@@ -46,6 +46,8 @@ pub(super) enum Need {
     Steer,
     /// To put the build that `{id}` names before those of others.
     Manage,
+    /// To pause or resume the lane that `{id}` names.
+    ManageLane,
 }
 
 impl Need {
@@ -58,6 +60,7 @@ impl Need {
             Self::Follow => "a token with the role read, or the one that submitted the build",
             Self::Steer => "an admin token for the build's lane, or the one that submitted it",
             Self::Manage => "an admin token for the build's lane",
+            Self::ManageLane => "an admin token for the lane",
         }
     }
 }
@@ -120,6 +123,9 @@ impl Guard {
                     && submitter
                         .may_use(&self.dispatcher.build(id).await?.lane)
                         .is_ok()
+            }
+            Need::ManageLane => {
+                holder.is(Role::Admin) && submitter.may_use(&LaneName(id.0.clone())).is_ok()
             }
             Need::Follow if holder.is(Role::Read) => true,
             Need::Follow | Need::Steer => {

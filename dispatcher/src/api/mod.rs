@@ -5,10 +5,12 @@ mod bisections;
 mod build_json;
 mod builds;
 mod connections;
+mod error_page;
 mod explain;
 mod fleet;
 mod guard;
 mod history;
+mod inputs;
 mod metrics;
 mod pages;
 mod problem;
@@ -55,6 +57,8 @@ fn routes(table: Table) -> Table {
         .api(Need::Follow, routes!(builds::progress))
         .api(Need::Follow, routes!(builds::logs))
         .api(Need::Follow, routes!(builds::artifact))
+        .api(Need::Rerun, routes!(inputs::of_task))
+        .api(Need::Rerun, routes!(inputs::upload))
         .api(Need::Steer, routes!(builds::cancel))
         .api(Need::Steer, routes!(builds::retry))
         .api(Need::Manage, routes!(builds::promote))
@@ -68,6 +72,8 @@ fn routes(table: Table) -> Table {
         .api(Need::Read, routes!(webhooks::deliveries))
         .api(Need::Admin, routes!(fleet::drain))
         .api(Need::Admin, routes!(fleet::apply_lanes))
+        .api(Need::ManageLane, routes!(fleet::pause))
+        .api(Need::ManageLane, routes!(fleet::resume))
         .api(Need::Admin, routes!(history::import))
         .open(routes!(webhooks::evergreen))
         .open(routes!(webhooks::jenkins))
@@ -129,6 +135,7 @@ fn router(dispatcher: Dispatcher, access: Access) -> Router {
     .into_router()
     .fallback(problem::no_route)
     .layer(middleware::map_response(problem::as_json))
+    .layer(middleware::from_fn(error_page::for_browsers))
     .layer(DefaultBodyLimit::max(MOST_BODY_BYTES))
 }
 

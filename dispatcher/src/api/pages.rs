@@ -36,7 +36,8 @@ fn file(kind: &'static str, caching: &'static str, content: &'static [u8]) -> Re
     (headers, content).into_response()
 }
 
-pub(super) async fn document() -> Result<Response, Error> {
+/// The path is taken only so that one that is not text is refused.
+pub(super) async fn document(_: Path<Vec<String>>) -> Result<Response, Error> {
     asset(Path("index.html".to_owned())).await
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use perflane_dsi::bootstrap::PinnedTask;
+use perflane_fleet::artifacts::Digest;
 use perflane_fleet::lanes::LanesFile;
 use perflane_fleet::records::{Build, JournalEntry, Task, Unit, UnitResult};
 use perflane_formats::yaml::{self, RepeatedKeys};
@@ -34,11 +35,7 @@ impl Dispatcher {
                 "build {id} needs {unknown}, which this dispatcher lacks; upgrade it"
             )));
         }
-        if self.missing_upload(stored.uploads()).await?.is_some() {
-            return Err(Error::Conflict(format!(
-                "retention has removed the files that were sent with build {id}; submit it again"
-            )));
-        }
+        self.require_uploads(id, stored.uploads()).await?;
         let (inputs, detail) = (stored.record, stored.detail);
         let mut units = self.fleet.units(&old).await?;
         if only_failed {
@@ -83,6 +80,19 @@ impl Dispatcher {
         };
         let lane = |lanes: &LanesFile| Ok(lanes.lane(&old.lane)?.name.clone());
         self.store(draft, lane, idempotency_key).await
+    }
+
+    pub(crate) async fn require_uploads(
+        &self,
+        id: &BuildId,
+        uploads: impl Iterator<Item = &Digest>,
+    ) -> Result<(), Error> {
+        match self.missing_upload(uploads).await? {
+            None => Ok(()),
+            Some(_) => Err(Error::Conflict(format!(
+                "retention has removed the files that were sent with build {id}; submit it again"
+            ))),
+        }
     }
 
     /// For each task of a stored build, its library files if it has any.

@@ -68,6 +68,15 @@ pub struct BuildView {
     pub archives: Vec<ArchiveView>,
     /// The tasks that have a `cmd`. Their output is in no archive.
     pub plain_tasks: Vec<TaskName>,
+    /// Those of `plain_tasks` that run on a cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plain_tasks_with_hosts: Vec<TaskName>,
+    /// The name of its build file, where it was submitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// Whether a binary was sent with it.
+    #[serde(default)]
+    pub has_binary: bool,
     /// The directory or S3 prefix of its artifacts.
     pub artifacts: String,
     /// Retention has removed them, so it lists no archives and has only the end of each log.
@@ -286,6 +295,7 @@ impl Dispatcher {
         )?;
         let journal = || detailed.iter().map(|entry| &entry.record);
         let fault = faults.remove(0).or(inputs.as_ref().err().cloned());
+        let has_binary = inputs.as_ref().is_ok_and(|i| i.record.binary.is_some());
         let (all_tasks, detail) = inputs
             .map(|i| (i.record.tasks, i.detail))
             .unwrap_or_default();
@@ -310,6 +320,8 @@ impl Dispatcher {
         });
         let archives = journal().filter_map(|e| ArchiveView::new(tasks, e));
         let plain = (0..).zip(tasks).filter(|(_, task)| task.script.is_some());
+        let with_hosts = plain.clone().filter(|(_, task)| task.hardware.is_some());
+        let name = |(index, _)| TaskName::of(tasks, index);
         let view = BuildView {
             summary,
             base_revision: detail.base.revision,
@@ -320,7 +332,10 @@ impl Dispatcher {
             setbacks: setbacks(tasks, journal()),
             archives: archives.filter(|_| !build.artifacts_expired).collect(),
             artifacts_expired: build.artifacts_expired,
-            plain_tasks: plain.map(|(index, _)| TaskName::of(tasks, index)).collect(),
+            plain_tasks: plain.map(name).collect(),
+            plain_tasks_with_hosts: with_hosts.map(name).collect(),
+            file: detail.file,
+            has_binary,
             artifacts: self.artifacts.locate(&ArtifactPath::of_build(id)),
             warnings: Vec::new(),
         };

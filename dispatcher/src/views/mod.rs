@@ -3,10 +3,12 @@
 mod build;
 mod damaged;
 mod fleet;
+mod inputs;
 mod logs;
 mod result;
 mod rows;
 mod scenario;
+mod search;
 mod timeline;
 mod usage;
 
@@ -16,10 +18,12 @@ use perflane_scheduler::Timestamp;
 
 pub use build::{BuildList, BuildProgress, BuildSummary, BuildView, RunningUnit};
 pub use fleet::{FleetView, LanesView, TakenOutView, WorkerView};
+pub use inputs::TaskInputs;
 pub use logs::{LogPage, LogView};
 pub(crate) use result::BuildResult;
 pub(crate) use rows::Rows;
 pub use rows::{ArchiveView, CheckView, SetbackView, TaskName, TestRow};
+pub(crate) use search::BuildFilter;
 pub(crate) use timeline::Timeline;
 pub use usage::{Days, FlakyTest, FlakyView, UsageKey, UsageRow, UsageView};
 

@@ -192,6 +192,32 @@ impl Fleet {
         })
     }
 
+    /// Like [`Fleet::builds`], for those that are `wanted`. It gives up after many builds, so a
+    /// page that is not full may still have a `next`.
+    pub async fn find_builds(
+        &self,
+        beyond: Option<&str>,
+        limit: usize,
+        wanted: impl Fn(&Build) -> bool,
+    ) -> Result<BuildPage, Error> {
+        const READS: usize = 10;
+        const BUILDS_PER_READ: usize = 500;
+        let (mut builds, mut next) = (Vec::new(), beyond.map(str::to_owned));
+        for _ in 0..READS {
+            let page = self.builds(next.as_deref(), BUILDS_PER_READ).await?;
+            builds.extend(page.builds.into_iter().filter(|build| wanted(build)));
+            next = page.next;
+            if builds.len() > limit {
+                builds.truncate(limit);
+                next = builds.last().map(|build| build.index_member());
+            }
+            if builds.len() == limit || next.is_none() {
+                break;
+            }
+        }
+        Ok(BuildPage { builds, next })
+    }
+
     /// Up to `limit` of the builds that were accepted before `build`, newest first.
     pub async fn builds_before(
         &self,

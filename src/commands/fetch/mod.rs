@@ -1,13 +1,18 @@
 //! `perflane fetch`: a build's work directories, logs, telemetry and profiles, on this machine.
 
+mod inputs;
+
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use futures::Stream;
 use perflane_dispatcher::views::{ArchiveView, BuildView, TaskName, TestRow};
 use perflane_dsi::bootstrap::ready_for_local;
 use perflane_fleet::lanes::Pattern;
 use perflane_fleet::{artifacts, bundle};
+use tokio_util::bytes::Bytes;
 
 use super::logs::{all_logs, selects, write_log};
 use crate::client::{Client, Target};
@@ -29,6 +34,9 @@ pub(crate) struct Args {
     /// Ready each work directory for `perflane dsi all` on this machine
     #[arg(long)]
     local: bool,
+    /// In place of results, get one plain task's files and a build file that runs it here
+    #[arg(long, conflicts_with = "local")]
+    inputs: bool,
     /// Print the directories as a JSON list
     #[arg(long)]
     json: bool,
@@ -55,6 +63,15 @@ pub(crate) async fn run(args: Args) -> Outcome {
         return Err(Failure::bad_input(format!(
             "{dir} is not empty; name a new directory"
         )));
+    }
+    if args.inputs {
+        let command = inputs::fetch(&client, &build, args.task.as_ref(), &args.dir).await?;
+        note(format!("to run it here: {command}"));
+        match args.json {
+            true => print_json(&[&args.dir]),
+            false => print(args.dir.display().to_string()),
+        }
+        return Ok(Exit::Passed);
     }
     if build.summary.ended_at.is_none() {
         note("the build has not ended; this is what it has stored so far");
@@ -138,18 +155,22 @@ impl Args {
         dir: &Path,
     ) -> Result<(), Failure> {
         let content = client.artifact(&self.id, &archive.artifact).await?;
-        let spool = async {
-            fs::create_dir_all(dir)?;
-            let spool = tempfile::NamedTempFile::new_in(dir)?;
-            artifacts::save(content, spool.path()).await.map(|()| spool)
-        };
-        let spool = spool.await.map_err(|cause| Failure::file(dir, cause))?;
-        bundle::unpack(spool.path(), dir).map_err(Failure::infrastructure)?;
+        unpack(content, dir).await?;
         if self.local && dir.join("bootstrap.yml").exists() {
             ready_for_local(dir).map_err(Failure::bad_input)?;
         }
         Ok(())
     }
+}
+
+async fn unpack(content: impl Stream<Item = io::Result<Bytes>>, dir: &Path) -> Result<(), Failure> {
+    let spool = async {
+        fs::create_dir_all(dir)?;
+        let spool = tempfile::NamedTempFile::new_in(dir)?;
+        artifacts::save(content, spool.path()).await.map(|()| spool)
+    };
+    let spool = spool.await.map_err(|cause| Failure::file(dir, cause))?;
+    bundle::unpack(spool.path(), dir).map_err(Failure::infrastructure)
 }
 
 /// Turns the names of tasks and tests, which are any text, into distinct paths.
