@@ -33,13 +33,13 @@ function say(kind, ...content) {
 
 /**
  * `run` sends the change and returns the words for what happened. With `question`, it runs only if
- * the button `label` is pressed in a dialog. Nothing else acts until the page shows the result.
+ * the button `yes` is pressed in a dialog. Nothing else acts until the page shows the result.
  */
-export async function perform(label, { question, run }) {
+export async function perform(label, { question, yes = label, run }) {
   if (isBusy) return;
   isBusy = true;
   try {
-    if (question && !(await ask(question, label))) return;
+    if (question && !(await ask(question, yes))) return;
     document.body.classList.add("busy");
     say("pending", `${label}…`);
     try {
@@ -58,9 +58,9 @@ export async function perform(label, { question, run }) {
 }
 
 /** `about` names what it acts on, for screen readers and so that a refresh cannot swap two buttons. */
-export function action(label, { about, question, run }) {
+export function action(label, { about, question, yes, run }) {
   const name = `${label} ${about}`;
-  const onclick = once((event) => perform(label, { question, run: () => run(event) }));
+  const onclick = once((event) => perform(label, { question, yes, run: () => run(event) }));
   // A key that is held down would press whichever button has the focus next.
   const onkeydown = (event) => !(event.repeat && event.key === "Enter");
   return h("button.action", { type: "button", "data-key": name, "aria-label": name, onclick, onkeydown }, label);

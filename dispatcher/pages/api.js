@@ -78,6 +78,12 @@ export function choose(settings) {
   return refresh();
 }
 
+/** Makes the handler of a search through what the page has already loaded. */
+export const narrow = (name) => (value) => {
+  remember({ [name]: value });
+  redraw();
+};
+
 /** Resolves once the page has been loaded again. */
 export const refresh = () => new Promise((loaded) => dispatchEvent(new CustomEvent("perflane:refresh", { detail: { loaded } })));
 export const redraw = () => dispatchEvent(new Event("perflane:redraw"));

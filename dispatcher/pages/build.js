@@ -1,19 +1,23 @@
-// One build or, if the address names one, the log of one of its tests.
+// One build.
 
-import { Refusal, address, choose, get, redraw, setting } from "./api.js";
-import { finished, progress, tally } from "./builds.js";
+import { Refusal, address, get, narrow, redraw, setting } from "./api.js";
+import { done, progress, tally, whyItWaits } from "./builds.js";
 import { badge, empty, h, link, search, section, some, table, tiles } from "./dom.js";
 import * as explain from "./explain.js";
-import { count, dotted, duration, moment, number, short, signed, taskName, testName } from "./format.js";
+import { count, dotted, duration, matcher, moment, short, taskName, testName } from "./format.js";
 import * as log from "./log.js";
+import { rerun } from "./rerun.js";
+import { steering } from "./steering.js";
+import { metrics, missing } from "./verdicts.js";
 
 const ORDER = ["failed", "error", "running", "cancelled", "passed", "skipped", "pending"];
 /** Asks for progress without any of the results so far. */
 const BEYOND_ALL = Number.MAX_SAFE_INTEGER;
 const LINES_QUOTED = 12;
-const shown = { failures: 5, checks: 10, running: 10, metrics: 25, tests: 50, archives: 10, setbacks: 5 };
+const shown = { failures: 5, checks: 10, running: 10, warnings: 10, tests: 50, archives: 10, setbacks: 5 };
 
 const first = (items, name) => some(items, shown, name, redraw);
+const identity = (test) => JSON.stringify([taskName(test), testName(test)]);
 const isBad = (test) => test.status === "failed" || test.status === "error";
 
 export async function load(id, previous) {
@@ -43,19 +47,21 @@ export const title = (data) => `${data.status} · ${data.id}`;
 export function view(build) {
   const retried = build.retry_of && [" · retry of ", link(address(["builds", build.retry_of]), build.retry_of)];
   const origin = dotted(build.project, build.branch, build.revision && short(build.revision), build.tag, build.kind, build.author);
-  const notice = build.fault ?? build.cancel_reason ?? (build.waiting && `${build.running.length ? "Some of it waits" : "It waits"}: ${build.waiting}.`);
+  const notice = build.fault ?? build.cancel_reason ?? whyItWaits(build);
+  // When a build ends in error, so do the tests that never ran.
+  const neverRan = build.tests.filter((test) => test.status === "error" && !test.worker).length;
   return [
-    h("h1", "Build ", h("span.id", build.id), " ", badge(build.status)),
+    h("div.heading.top", h("h1", "Build ", h("span.id", build.id), " ", badge(build.status)), steering(build, { retries: true })),
     h("p.subtitle", origin, ` · lane ${build.lane} · submitted ${moment(build.accepted_at)}`, retried),
     notice && h("p.notice", { id: "notice" }, notice),
     tiles([
-      ["Tests done", `${finished(build).toLocaleString()} of ${build.test_count.toLocaleString()}`],
+      ["Tests done", `${(done(build) - neverRan).toLocaleString()} of ${build.test_count.toLocaleString()}`],
       ["Failures", build.counts.failed + build.counts.error + build.failed_checks],
       ["Time", duration(build.duration_s)],
       ["Left", build.expected_in_s > 0 && duration(build.expected_in_s)],
     ]),
     h("div.progress", progress(build), h("small", tally(build))),
-    [failures, checks, warnings, running, metrics, missing, explain.differences, explain.telemetry, setbacks, artifacts, commands, tests].map((part) => part(build)),
+    [failures, checks, warnings, running, metrics, missing, explain.differences, explain.telemetry, setbacks, artifacts, rerun, tests].map((part) => part(build)),
   ];
 }
 
@@ -69,7 +75,7 @@ function failures(build) {
   const quote = (test) => {
     const end = test.output?.trimEnd().split("\n").slice(-LINES_QUOTED).join("\n");
     const heading = h("h3", badge(test.status), " ", logLink(build, test, test.name, testName(test)));
-    return h("article", heading, h("small", dotted(taskName(test), test.worker, test.message)), end && log.output(end));
+    return h("article", { "data-key": identity(test) }, heading, h("small", dotted(taskName(test), test.worker, test.message)), end && log.output(end));
   };
   return all.length > 0 && section("failures", count(all.length, "failure"), null, tests.map(quote), more);
 }
@@ -86,12 +92,6 @@ function warnings(build) {
   return rows.length > 0 && section("warnings", "Warnings", null, table(["Test", "Task", "Warning"], rows), more);
 }
 
-function missing({ comparison }) {
-  const [metrics, more] = first(comparison?.missing ?? [], "missing");
-  const rows = metrics.map((one) => [one.metric, [one.test, h("small", taskName(one))], one.threads, one.reason]);
-  return rows.length > 0 && section("missing", "Missing metrics", null, table(["Metric", "Test", "Threads>", "Why"], rows), more);
-}
-
 function running(build) {
   const [units, more] = first(build.running, "running");
   const row = (unit) => [
@@ -102,31 +102,9 @@ function running(build) {
   return units.length > 0 && section("running", "Running now", null, table(headings, units.map(row)), more);
 }
 
-function metrics({ tests, comparison }) {
-  const plain = (test) => test.metrics.map((metric) => ({ ...test, ...metric, test: testName(test), metric: metric.name }));
-  const unjudged = comparison ? tests.filter((test) => test.status !== "passed") : tests;
-  const [rows, more] = first([...(comparison?.metrics ?? []), ...unjudged.flatMap(plain)], "metrics");
-  const isPaired = Boolean(comparison?.max_pairs);
-  const row = (row) => [
-    [row.series ? link(address(["trends", row.series]), row.metric) : row.metric, h("small", dotted(row.unit, `${row.better} is better`))],
-    [row.test, h("small", taskName(row))],
-    row.threads, number(row.value), number(row.baseline), [signed(row.percent), row.interval && h("small", row.interval.map(signed).join(" to "))],
-    ...(isPaired ? [row.pairs] : []),
-    row.verdict && [badge(row.verdict), row.reason && h("small", row.reason)],
-  ];
-  const headings = ["Metric", "Test", "Threads>", "Value>", "Baseline>", "Change>", ...(isPaired ? ["Pairs>"] : []), "Verdict"];
-  const against = comparison && h("small", `against ${comparison.against}`);
-  const notes = comparison?.notes.map((note) => h("p.notice", note));
-  const settle = comparison?.settle && [h("p", "To settle what is inconclusive:"), h("pre", comparison.settle)];
-  return rows.length > 0 && section("metrics", "Metrics", against, notes, table(headings, rows.map(row)), more, settle);
-}
-
 function tests(build) {
-  const words = (setting("find") ?? "").toLowerCase().split(" ");
-  const fits = (test) => {
-    const text = `${test.name} ${taskName(test)} ${test.status} ${test.flaky ? "flaky" : ""} ${test.worker}`.toLowerCase();
-    return words.every((word) => text.includes(word));
-  };
+  const hasWords = matcher(setting("find"));
+  const fits = (test) => hasWords(testName(test), taskName(test), test.status, test.flaky && "flaky", test.quarantined && "in quarantine", test.worker);
   const order = (a, b) => ORDER.indexOf(a.status) - ORDER.indexOf(b.status) || b.duration_s - a.duration_s;
   const [tests, more] = first(build.tests.filter(fits).sort(order), "tests");
   const row = (test) => [
@@ -134,8 +112,8 @@ function tests(build) {
     [badge(test.status), test.flaky && " flaky", test.quarantined && " in quarantine"],
     taskName(test), test.worker, test.attempts > 1 && test.attempts, duration(test.duration_s),
   ];
-  const rows = table(["Test", "Status", "Task", "Worker", "Tries>", "Time>"], tests.map(row));
-  const finder = search("Find tests", setting("find"), (find) => choose({ find }));
+  const rows = table(["Test", "Status", "Task", "Worker", "Tries>", "Time>"], tests.map(row), tests.map(identity));
+  const finder = search("Find tests", setting("find"), narrow("find"));
   return section("tests", "Tests", finder, tests.length ? rows : empty("No test matches."), more);
 }
 
@@ -149,23 +127,10 @@ function artifacts(build) {
   if (build.artifacts_expired) return section("artifacts", "Artifacts", null, h("p", "Retention has removed them."));
   const [archives, more] = first(build.archives, "archives");
   const row = (archive) => [
-    log.download(build.id, archive.artifact, archive.artifact),
+    link(address(["builds", build.id, "archives", archive.artifact]), archive.artifact),
     taskName(archive), archive.test, archive.spoiled && "an attempt that was made again",
+    log.download(build.id, archive.artifact, "Download"),
   ];
-  const rows = table(["Work directory", "Task", "Test", "From"], archives.map(row));
+  const rows = table(["Work directory", "Task", "Test", "From", "Whole archive>"], archives.map(row));
   return archives.length > 0 && section("artifacts", "Artifacts", null, rows, more);
-}
-
-function commands(build) {
-  const quoted = (word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
-  const literal = (name) => name.replace(/[*?[\]{}\\]/g, "\\$&");
-  const plain = new Set(build.plain_tasks.map(taskName));
-  const staged = [...build.tests.filter(isBad), ...build.checks, ...build.archives].map(taskName).find((task) => !plain.has(task));
-  const lines = [`export PERFLANE_URL=${location.origin}`, "", "# On the fleet, exactly as it was submitted"];
-  lines.push(`perflane retry ${build.id}${build.status === "failed" ? " --failed" : ""} --wait`);
-  if (staged) {
-    lines.push("", "# On this machine", `perflane fetch ${build.id} work --local --task=${quoted(literal(staged))}`);
-    lines.push("cd work && perflane dsi all");
-  }
-  return section("reproduce", "Run it again", null, h("pre", lines.join("\n")));
 }

@@ -1,45 +1,73 @@
-// Every build, newest first.
+// Builds, newest first, and finding some of them.
 
-import { address, get, setting } from "./api.js";
-import { badge, bar, empty, h, link, section, table } from "./dom.js";
+import { address, choose, get, setting } from "./api.js";
+import { firstBuild } from "./commands.js";
+import { badge, bar, empty, h, link, search, section, select, table } from "./dom.js";
 import { dotted, duration, moment, short } from "./format.js";
+import { steering } from "./steering.js";
 
-export const load = () => get(["builds"], { cursor: setting("cursor") });
+const STATUSES = ["queued", "running", "passed", "failed", "error", "cancelled"];
+const FILTERS = ["find", "status", "lane", "kind", "project"];
+
+const filters = () => Object.fromEntries(FILTERS.map((name) => [name, setting(name)]));
+const isFiltered = () => FILTERS.some(setting);
+
+export async function load(id, previous) {
+  const { find, ...exact } = filters();
+  const list = await get(["builds"], { ...exact, search: find, cursor: setting("cursor") });
+  const isNew = !list.builds.length && !isFiltered() && !setting("cursor");
+  const lanes = previous?.lanes ?? (await get(["lanes"])).lanes.map((lane) => lane.name);
+  return { ...list, lanes, fleet: isNew && (await get(["fleet"])) };
+}
+
 export const title = () => "Builds";
 
-export function view({ builds, next }) {
-  const older = next && link(address(["builds"], { cursor: next }), "Older builds");
-  return [h("h1", "Builds"), section("builds", "Newest first", older, buildTable(builds))];
+export function view({ builds, next, lanes, fleet }) {
+  const filterBy = (name) => (value) => choose({ [name]: value, cursor: null });
+  const menu = (label, name, values) => {
+    const known = [...new Set([...values, setting(name)].filter(Boolean))];
+    return select(label, [["", `Any ${name}`], ...known.map((value) => [value, value])], setting(name) ?? "", filterBy(name));
+  };
+  const controls = h("div.controls",
+    search("Find builds", setting("find"), filterBy("find")),
+    menu("Status", "status", STATUSES), menu("Lane", "lane", lanes), menu("Kind", "kind", ["mainline", "patch"]),
+    setting("project") && menu("Project", "project", []));
+  const none = fleet ? firstBuild(fleet.workers.length > 0) : empty(next ? "None of these builds matches; older ones may." : "No build matches.");
+  const turn = (text, cursor) => link(address(["builds"], { ...filters(), cursor }), text);
+  const pages = (next || setting("cursor")) && h("p.pages", setting("cursor") && turn("Newest builds"), next && turn("Older builds", next));
+  return [h("h1", "Builds"), section("builds", "Newest first", controls, builds.length ? buildTable(builds) : none, pages)];
 }
 
 export function tally({ counts, failed_checks }) {
   const words = { passed: "passed", failed: "failed", error: "in error", skipped: "skipped", cancelled: "cancelled" };
   const parts = Object.entries(words).map(([status, word]) => [counts[status], word]);
-  parts.push([failed_checks, "failed check(s)"]);
+  parts.push([failed_checks, failed_checks === 1 ? "failed check" : "failed checks"]);
   return parts.filter(([n]) => n).map(([n, word]) => `${n.toLocaleString()} ${word}`).join(", ");
 }
 
-export const finished = (build) => Object.values(build.counts).reduce((a, b) => a + b);
+/** A test that was cancelled is not done. */
+export const done = ({ counts }) => counts.passed + counts.failed + counts.error + counts.skipped;
 
 export function progress(build) {
   const parts = Object.entries(build.counts).map(([status, n]) => [status, n / (build.test_count || 1)]);
   return bar(tally(build) || "No results yet", parts);
 }
 
+export function whyItWaits({ waiting, status, position }) {
+  const place = status === "queued" && position ? ` (place ${position} in its lane)` : "";
+  return waiting && `Waiting: ${waiting}${place}`;
+}
+
 export function buildTable(builds) {
-  if (!builds.length) {
-    return empty("No builds yet. Send one with ", h("code", "perflane submit BUILD.yml"), ".");
-  }
   const row = (build) => [
     h("a.id", { href: address(["builds", build.id]) }, build.id),
-    badge(build.status),
+    [badge(build.status), h("small.why", build.fault ?? whyItWaits(build) ?? build.cancel_reason)],
     [build.project, h("small", dotted(build.branch, build.revision && short(build.revision), build.tag, build.author))],
     build.lane,
-    [progress(build), h("small", `${finished(build).toLocaleString()} of ${build.test_count.toLocaleString()}`)],
+    [progress(build), h("small", build.ended_at ? tally(build) : `${done(build).toLocaleString()} of ${build.test_count.toLocaleString()}`)],
     moment(build.accepted_at),
-    duration(build.duration_s),
-    build.expected_in_s > 0 && duration(build.expected_in_s),
+    [duration(build.duration_s), build.expected_in_s > 0 && h("small", `${duration(build.expected_in_s)} left`)],
+    steering(build, { retries: false }),
   ];
-  const headings = ["Build", "Status", "Project", "Lane", "Tests", "Submitted>", "Time>", "Left>"];
-  return table(headings, builds.map(row));
+  return table(["Build", "Status", "Project", "Lane", "Tests", "Submitted>", "Time>", "Actions>"], builds.map(row));
 }

@@ -1,10 +1,14 @@
 // The fleet: its lanes, its workers and the builds that they work on.
 
-import { choose, get, redraw, setting } from "./api.js";
+import { action, actions } from "./actions.js";
+import { address, choose, get, post, redraw, setting } from "./api.js";
 import { buildTable } from "./builds.js";
+import { firstBuild } from "./commands.js";
 import { badge, bar, h, link, section, select, some, table, tiles } from "./dom.js";
 import { count, duration, share } from "./format.js";
+import { may } from "./rights.js";
 import { timeline } from "./timeline.js";
+import { workerList } from "./workers.js";
 
 const PERIODS = [["300", "5 minutes"], ["3600", "1 hour"], ["21600", "6 hours"], ["86400", "24 hours"]];
 const shown = { builds: 15 };
@@ -20,7 +24,7 @@ export const title = () => "Fleet";
 
 export function view(fleet) {
   const total = (field) => fleet.lanes.reduce((sum, lane) => sum + lane[field], 0);
-  const isBusy = (worker) => worker.state === "busy";
+  const workersThatAre = (state) => fleet.workers.filter((worker) => worker.state === state).length;
   const rank = (build) => (build.ended_at ? 2 : build.status === "queued" ? 1 : 0);
   const [builds, more] = some(fleet.builds.toSorted((a, b) => rank(a) - rank(b)), shown, "builds", redraw);
   const periods = select("Period", PERIODS, period(), (period) => choose({ period }));
@@ -29,14 +33,17 @@ export function view(fleet) {
     !fleet.scheduling && h("p.notice", "No dispatcher is scheduling. Builds are accepted, and wait."),
     fleet.taken_out.map(({ id, host, cause }) => h("p.notice", `Worker ${id} on ${host} was taken out. It alone failed ${cause}`)),
     tiles([
-      ["Workers busy", `${fleet.workers.filter(isBusy).length} of ${fleet.workers.length}`],
+      ["Workers busy", `${workersThatAre("busy")} of ${fleet.workers.length}`],
+      ["Workers draining", workersThatAre("draining") || null],
       ["Recent use", share(fleet.pool.utilisation)],
       ["Builds running", total("running_builds")],
       ["Builds queued", total("queued_builds")],
     ]),
+    !builds.length && section("builds", "Builds", null, firstBuild(fleet.workers.length > 0)),
     fleet.scheduling && section("lanes", "Lanes", null, lanes(fleet)),
-    section("workers", "Workers", periods, timeline(fleet.activity, fleet.workers)),
-    section("builds", "Builds", link("/builds", "All builds"), buildTable(builds), more),
+    section("activity", "What the workers did", periods, timeline(fleet.activity, fleet.workers)),
+    builds.length > 0 && section("builds", "Builds", link("/builds", "All builds"), buildTable(builds), more),
+    workerList(fleet.workers),
   ];
 }
 
@@ -48,7 +55,7 @@ function lanes({ lanes, builds }) {
     const load = (builds, jobs) => (builds || jobs ? [count(builds, "build"), h("small", count(jobs, "job"))] : "–");
     return [
       [
-        h("strong", lane.name), " ", lane.paused && badge("paused"), lane.draining && badge("draining"),
+        link(address(["builds"], { lane: lane.name }), h("strong", lane.name)), " ", lane.paused && badge("paused"), lane.draining && badge("draining"),
         h("small", `weight ${lane.weight}`),
       ],
       load(lane.running_builds, lane.running_jobs),
@@ -57,8 +64,20 @@ function lanes({ lanes, builds }) {
       duration(lane.wait_median_s) ?? "–",
       duration(lane.oldest_wait_s),
       first?.waiting,
+      actions(may.manage(lane.name) && !lane.draining && pausing(lane)),
     ];
   };
-  const headings = ["Lane", "Running", "Queued", "Share of the pool", "Median wait>", "Oldest wait>", "Waiting because"];
-  return table(headings, lanes.map(row));
+  const headings = ["Lane", "Running", "Queued", "Share of the pool", "Median wait>", "Oldest wait>", "Waiting because", "Actions>"];
+  return table(headings, lanes.map(row), lanes.map((lane) => lane.name));
+}
+
+function pausing({ name, paused }) {
+  const about = `lane ${name}`;
+  const tell = (verb, words) => async () => {
+    await post(["lanes", name, verb]);
+    return words;
+  };
+  if (paused) return action("Resume", { about, run: tell("resume", `Lane ${name} starts jobs again.`) });
+  const question = `Pause lane ${name}? Its running jobs go on and it still accepts builds, but it starts no job until someone resumes it.`;
+  return action("Pause", { about, question, run: tell("pause", `Lane ${name} is paused.`) });
 }

@@ -48,3 +48,12 @@ export const testName = (test) => (test.repetition > 1 ? `${test.name} #${test.r
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
 export const seriesPlace = (name) => dotted(name.branch, taskName(name), name.test, count(name.threads, "thread"));
+
+/** Tells whether each word of `search` is part of some facts, in either case. */
+export function matcher(search) {
+  const words = (search ?? "").toLowerCase().split(/\s+/).filter((word) => word !== "·");
+  return (...facts) => {
+    const text = dotted(...facts).toLowerCase();
+    return words.every((word) => text.includes(word));
+  };
+}

@@ -11,13 +11,17 @@ export async function loadRights() {
 const mayUse = (lane) => rights.lanes?.includes(lane) ?? true;
 
 export const may = {
-  /** Pause lanes, drain workers, triage changes and exclude points. */
+  /** Drain workers, triage changes and exclude points. */
   administer: () => rights.admin && !rights.lanes,
   submit: () => rights.submit,
-  promote: ({ lane }) => rights.admin && mayUse(lane),
+  /** Pause a lane, or promote its builds. */
+  manage: (lane) => rights.admin && mayUse(lane),
   /** Cancel, retry or resume a build or a bisection. */
   steer: ({ lane, submitter }) => mayUse(lane) && (rights.admin || (rights.submit && submitter === rights.name)),
 };
+
+/** Null if the token may use every lane. */
+export const ownLanes = () => rights.lanes;
 
 /** Whether commands need a token too. */
 export const needsToken = () => rights.needs_token;

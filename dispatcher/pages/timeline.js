@@ -1,6 +1,7 @@
 // A row for each worker: set-up, tests and idle time.
 
 import { address } from "./api.js";
+import { noWorkers } from "./commands.js";
 import { empty, h, svg } from "./dom.js";
 import { dotted, duration } from "./format.js";
 
@@ -13,7 +14,7 @@ const GRAIN = 1 / 1000;
 
 export function timeline({ from_s, to_s, workers }, live) {
   if (!workers.length) {
-    return empty("No workers. Start one with ", h("code", "perflane worker"), ", or set ", h("code", "scaling"), " in lanes.yml.");
+    return empty("No workers. ", noWorkers());
   }
   const arrival = (worker) => Math.min(worker.joined_s ?? to_s, worker.spans[0]?.start_s ?? to_s);
   const from = Math.max(from_s, Math.min(to_s - 10, ...workers.map(arrival)));
@@ -34,7 +35,7 @@ export function timeline({ from_s, to_s, workers }, live) {
     const spans = joined(worker.spans, GRAIN * (to_s - from)).map(draw);
     const idle = box("idle", arrival(worker), until, `${worker.id} · idle`);
     const name = h(`span.name.${state}`, { title: `${worker.id} is ${state}` }, worker.id);
-    return h("div.row", name, svg("svg", { role: "group", "aria-label": `${worker.id} is ${state}` }, idle, spans));
+    return h("div.row", { "data-key": worker.id }, name, svg("svg", { role: "group", "aria-label": `${worker.id} is ${state}` }, idle, spans));
   };
   const clock = (tick) => {
     const time = new Date(1000 * (from + ((to_s - from) * tick) / TICKS.at(-1)));
@@ -42,7 +43,7 @@ export function timeline({ from_s, to_s, workers }, live) {
   };
   return [
     h(workers.length > MOST_NAMED ? "div.timeline.dense" : "div.timeline",
-      h("div.rows", workers.toSorted((a, b) => arrival(a) - arrival(b)).map(row)),
+      h("div.rows", { tabindex: 0, role: "group", "aria-label": "Timeline of workers" }, workers.toSorted((a, b) => arrival(a) - arrival(b)).map(row)),
       h("div.row", h("span.name"), h("div.axis", TICKS.map(clock)))),
     h("p.legend", Object.entries(KINDS).map(([kind, name]) => h(`span.${kind}`, name))),
   ];

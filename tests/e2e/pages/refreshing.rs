@@ -1,0 +1,68 @@
+//! Pages keep up with the dispatcher, and say so when they cannot.
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::browser::TAB;
+use super::{button, on_servers};
+use crate::rig::ONE_LANE;
+
+#[test]
+fn a_frozen_dispatcher_is_noticed_before_the_pages_own_request_gives_up() {
+    let Some((rig, browser)) = on_servers() else {
+        return;
+    };
+    let dispatcher = rig.dispatcher(ONE_LANE, &[]);
+    browser.open(&dispatcher.url());
+    browser.await_text("No builds yet");
+    browser.evaluate(
+        "(window.lost = 0, window.plainFetch = fetch, window.fetch = (url, options) =>
+            plainFetch(url, options).catch((error) => {
+                lost += url.includes('/api/') && error.name === 'TimeoutError';
+                throw error;
+            }))",
+    );
+
+    dispatcher.signal(Signal::SIGSTOP);
+    browser.await_text("This page is out of date: the dispatcher does not answer");
+    assert_eq!(browser.evaluate("lost"), 0);
+    dispatcher.signal(Signal::SIGCONT);
+
+    let id = rig.submit(&[&rig.gated_build("b", &["a"])]);
+    browser.await_text(&id);
+    browser.await_true("document.getElementById('trouble').hidden");
+}
+
+#[test]
+fn the_focus_stays_on_what_it_was_on_while_rows_come_and_move() {
+    let Some((rig, browser)) = on_servers() else {
+        return;
+    };
+    let lanes = "lanes: [{name: held, paused: true}, {name: main}]";
+    let dispatcher = rig.dispatcher(lanes, &["--workers=1"]);
+    let file = rig.gated_build("b", &["a"]);
+    let running = rig.submit(&[&file, "--lane=main"]);
+    let held = rig.submit(&[&file]);
+    browser.open(&dispatcher.url());
+    let link = |id| format!("//*[@id='builds']//a[text()='{id}']");
+    let focused =
+        || browser.evaluate("document.activeElement.ariaLabel ?? document.activeElement.innerText");
+
+    browser.press(&link(&held), TAB);
+    let newer = rig.submit(&[&file]);
+    browser.await_text(&newer);
+    assert_eq!(focused(), format!("Promote build {held}"));
+
+    // A build that ends moves below those that wait.
+    browser.press(&link(&running), "x");
+    rig.open("a");
+    browser.await_text("1 passed");
+    assert_eq!(focused(), running);
+
+    browser.press(&button(&format!("Cancel build {held}")), "x");
+    rig.expect(0, &["cancel", &held]);
+    browser.await_text("1 cancelled");
+    let row = browser.evaluate("document.activeElement.closest('tr').dataset.key");
+    assert_eq!(row, held);
+    assert_eq!(browser.errors(), json!([]));
+}
