@@ -7,6 +7,8 @@ import { dotted, duration, moment, short } from "./format.js";
 import { steering } from "./steering.js";
 
 const STATUSES = ["queued", "running", "passed", "failed", "error", "cancelled"];
+/** A test that was cancelled is not done. */
+const DONE = ["passed", "failed", "error", "skipped"];
 const FILTERS = ["find", "status", "lane", "kind", "project"];
 
 const filters = () => Object.fromEntries(FILTERS.map((name) => [name, setting(name)]));
@@ -45,11 +47,10 @@ export function tally({ counts, failed_checks }) {
   return parts.filter(([n]) => n).map(([n, word]) => `${n.toLocaleString()} ${word}`).join(", ");
 }
 
-/** A test that was cancelled is not done. */
-export const done = ({ counts }) => counts.passed + counts.failed + counts.error + counts.skipped;
+export const done = ({ counts }) => DONE.reduce((sum, status) => sum + counts[status], 0);
 
 export function progress(build) {
-  const parts = Object.entries(build.counts).map(([status, n]) => [status, n / (build.test_count || 1)]);
+  const parts = DONE.map((status) => [status, build.counts[status] / (build.test_count || 1)]);
   return bar(tally(build) || "No results yet", parts);
 }
 
@@ -63,7 +64,7 @@ export function buildTable(builds) {
     h("a.id", { href: address(["builds", build.id]) }, build.id),
     [badge(build.status), h("small.why", build.fault ?? whyItWaits(build) ?? build.cancel_reason)],
     [build.project, h("small", dotted(build.branch, build.revision && short(build.revision), build.tag, build.author))],
-    build.lane,
+    h("span.lane", build.lane),
     [progress(build), h("small", build.ended_at ? tally(build) : `${done(build).toLocaleString()} of ${build.test_count.toLocaleString()}`)],
     moment(build.accepted_at),
     [duration(build.duration_s), build.expected_in_s > 0 && h("small", `${duration(build.expected_in_s)} left`)],

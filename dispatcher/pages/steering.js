@@ -25,7 +25,7 @@ export function steering(build, { retries }) {
   const mayRetry = retries && build.ended_at && may.steer(build);
   const question = `Cancel build ${build.id} (${dotted(build.project, build.branch, build.author)})? Its running tests are stopped, and it cannot be resumed.`;
   return actions(
-    isOpen && (build.status === "queued" || build.position > 1) && may.manage(build.lane) && action("Promote", { about, run: promote }),
+    isOpen && (build.position ?? Infinity) > 1 && may.manage(build.lane) && action("Promote", { about, run: promote }),
     isOpen && may.steer(build) && action("Cancel", { about, question, yes: "Cancel the build", run: cancel }),
     mayRetry && hasFailures(build) && action("Retry failed", { about: `tests of ${about}`, run: retry({ failed: true }) }),
     mayRetry && action("Retry", { about, run: retry() }));

@@ -43,6 +43,8 @@ fn the_focus_stays_on_what_it_was_on_while_rows_come_and_move() {
     let file = rig.gated_build("b", &["a"]);
     let running = rig.submit(&[&file, "--lane=main"]);
     let held = rig.submit(&[&file]);
+    rig.await_build(&held, |build| build["position"] == 1);
+    rig.started(1);
     browser.open(&dispatcher.url());
     let link = |id| format!("//*[@id='builds']//a[text()='{id}']");
     let focused =
@@ -51,7 +53,7 @@ fn the_focus_stays_on_what_it_was_on_while_rows_come_and_move() {
     browser.press(&link(&held), TAB);
     let newer = rig.submit(&[&file]);
     browser.await_text(&newer);
-    assert_eq!(focused(), format!("Promote build {held}"));
+    assert_eq!(focused(), format!("Cancel build {held}"));
 
     // A build that ends moves below those that wait.
     browser.press(&link(&running), "x");

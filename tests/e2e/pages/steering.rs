@@ -147,7 +147,8 @@ fn each_token_sees_only_the_buttons_that_it_may_press() {
     let file = rig.gated_build("b", &["a"]);
     let url = format!("--url={}", dispatcher.url());
     let own = rig.submit(&[&file, &url, "--token=secret-of-the-dev"]);
-    let other = rig.submit(&[&file, "--lane=other"]);
+    let [first, second] = [(); 2].map(|()| rig.submit(&[&file, "--lane=other"]));
+    rig.await_build(&second, |build| build["position"] == 2);
     let buttons = |name: &str| {
         let profile = Rig::new();
         let browser = Browser::start(&profile)?;
@@ -155,10 +156,10 @@ fn each_token_sees_only_the_buttons_that_it_may_press() {
         for words in [&format!("{name} · "), "1 worker", "Share of the pool"] {
             browser.await_text(words);
         }
-        let names =
-            "[...document.querySelectorAll('.action')].map((b) => b.ariaLabel).sort().join()";
+        let names = "[...document.querySelectorAll('.action')].map((b) => b.ariaLabel).join()";
         let names = browser.evaluate(names).as_str()?.to_owned();
-        Some(names.replace(&own, "own").replace(&other, "other"))
+        let names = names.replace(&first, "first").replace(&second, "second");
+        Some(names.replace(&own, "own"))
     };
 
     let Some(of_reader) = buttons("wall") else {
@@ -166,7 +167,7 @@ fn each_token_sees_only_the_buttons_that_it_may_press() {
     };
     assert_eq!(of_reader, "");
     assert_eq!(buttons("dev").unwrap(), "Cancel build own");
-    let of_team = "Cancel build other,Promote build other,Resume lane other";
+    let of_team = "Resume lane other,Promote build second,Cancel build second,Cancel build first";
     assert_eq!(buttons("team").unwrap(), of_team);
     let of_ops = buttons("ops").unwrap();
     assert_eq!(of_ops.split(',').count(), 7, "{of_ops}");
