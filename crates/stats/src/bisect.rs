@@ -185,13 +185,23 @@ pub fn next_step(
 pub fn suspects(search: &Search, finished: &[Run]) -> Option<Suspects> {
     const PROBABILITY: f64 = 0.95;
     let record = Record::new(search, finished, &[]);
-    if !ends::are_measured(&record) {
+    conclude::main_suspects(&record, &once_ends_differ(&record)?, PROBABILITY)
+}
+
+/// For each revision, the probability that it is a culprit. With several culprits they add up to
+/// more than 1. None until the runs show that the ends differ.
+pub fn chances(search: &Search, finished: &[Run]) -> Option<Vec<f64>> {
+    let record = Record::new(search, finished, &[]);
+    Some(conclude::chances(&record, &once_ends_differ(&record)?))
+}
+
+fn once_ends_differ(record: &Record) -> Option<Posterior> {
+    if !ends::are_measured(record) {
         return None;
     }
-    let runs_alone = Posterior::of_runs(&record);
+    let runs_alone = Posterior::of_runs(record);
     if runs_alone.worse() < decide::PROBABLY_WORSE {
         return None;
     }
-    let posterior = Posterior::with_history(&record).unwrap_or(runs_alone);
-    conclude::main_suspects(&record, &posterior, PROBABILITY)
+    Some(Posterior::with_history(record).unwrap_or(runs_alone))
 }

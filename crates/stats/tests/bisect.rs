@@ -19,10 +19,30 @@ mod unusable;
 #[path = "bisect/world.rs"]
 mod world;
 
-use perflane_stats::bisect::{Outcome, Reason, Search, Verdict};
+use perflane_stats::bisect::{Outcome, Reason, Run, Search, Verdict, chances};
 use rand::RngExt;
 use scenario::{Change, Ending, PLAIN, Scenario, percentile, share};
 use world::*;
+
+#[test]
+fn the_revisions_between_the_two_levels_share_the_chance() {
+    let runs = |levels: &[(usize, f64)]| {
+        let repeats = |&(at, level): &(usize, f64)| {
+            [-0.4, 0.0, 0.3, 0.5].map(|noise| Run::new(at, Outcome::Value(level + noise)))
+        };
+        Vec::from_iter(levels.iter().flat_map(repeats))
+    };
+    assert_eq!(chances(&search(), &runs(&[(0, 100.0), (63, 100.0)])), None);
+
+    let levels = [(0, 100.0), (30, 100.0), (34, 80.0), (63, 80.0)];
+    let chances = chances(&search(), &runs(&levels)).unwrap();
+
+    assert_eq!(chances.len(), 64);
+    for (revision, chance) in chances.into_iter().enumerate() {
+        let expected = f64::from((31..=34).contains(&revision)) / 4.0;
+        assert!((chance - expected).abs() < 0.01, "{revision}: {chance}");
+    }
+}
 
 #[test]
 fn a_drop_is_found_anywhere_with_its_size() {

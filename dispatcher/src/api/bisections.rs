@@ -5,7 +5,9 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
 
 use super::builds::{Paging, Repeatable, idempotency_key};
-use crate::bisection::{BisectChange, BisectRequest, BisectionList, BisectionView, Limits};
+use crate::bisection::{
+    BisectChange, BisectRequest, BisectionList, BisectionView, CandidateList, Limits,
+};
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 use crate::intake::Submitter;
@@ -84,6 +86,21 @@ pub(super) async fn view(
     Path(id): Path<String>,
 ) -> Answer<BisectionView> {
     Ok(Json(dispatcher.bisection(&id).await?.view()))
+}
+
+/// List a bisection's revisions, with how likely each is to be a culprit
+#[utoipa::path(
+    get,
+    path = "/api/v1/bisections/{id}/candidates",
+    operation_id = "list_bisection_candidates",
+    params(("id" = String, Path, description = "The bisection")),
+    responses((status = 200, description = "Its revisions", body = CandidateList)),
+)]
+pub(super) async fn candidates(
+    State(dispatcher): State<Dispatcher>,
+    Path(id): Path<String>,
+) -> Answer<CandidateList> {
+    dispatcher.candidates(&id).await.map(Json)
 }
 
 /// Stop a bisection and its steps

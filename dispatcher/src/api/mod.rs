@@ -101,6 +101,7 @@ fn cause_routes(table: Table) -> Table {
         .api(Need::Rerun, routes!(bisections::start_of_change))
         .api(Need::Read, routes!(bisections::list))
         .api(Need::Follow, routes!(bisections::view))
+        .api(Need::Follow, routes!(bisections::candidates))
         .api(Need::Steer, routes!(bisections::cancel))
         .api(Need::Steer, routes!(bisections::resume))
         .api(Need::Read, routes!(explain::explain))

@@ -15,9 +15,10 @@ use crate::error::Error;
 use crate::views::Timeline;
 
 /// Nothing from elsewhere, no inline script or style, and no way to turn text into markup.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'";
+/// The chart library loads two `data:` images when it starts, to see which formats the browser has.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 const USUAL_PERIOD: Duration = Duration::from_secs(3600);
 const LONGEST_PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);

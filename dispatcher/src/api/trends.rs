@@ -24,6 +24,13 @@ pub(super) struct OfProject {
     project: String,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Detail {
+    /// `false` leaves out the points, baselines and excluded builds, and is much faster.
+    points: Option<bool>,
+}
+
 /// List the projects that have a history of metrics
 #[utoipa::path(
     get,
@@ -57,15 +64,19 @@ pub(super) async fn list(
     get,
     path = "/api/v1/trends/series/{id}",
     operation_id = "show_series",
-    params(("id" = String, Path, description = "A series")),
+    params(("id" = String, Path, description = "A series"), Detail),
     responses((status = 200, description = "The series", body = SeriesView)),
 )]
 pub(super) async fn series(
     State(dispatcher): State<Dispatcher>,
     Path(id): Path<String>,
+    Query(detail): Query<Detail>,
 ) -> Answer<SeriesView> {
     let _reading = dispatcher.record_due_of_series(&id).await?;
-    dispatcher.series_view(&id).await.map(Json)
+    match detail.points {
+        Some(false) => dispatcher.series_summary(&id).await.map(Json),
+        _ => dispatcher.series_view(&id).await.map(Json),
+    }
 }
 
 /// List a project's regressions and improvements

@@ -12,8 +12,8 @@ pub(crate) use record::{Bisection, Outcome, Plan, Reading, Run, Trend, Wanted};
 pub use request::{BisectChange, BisectRequest, Limits};
 pub use revisions::{LOG_FORMAT, Revision, revisions_in_log};
 pub(crate) use store::{Spent, Stored, listeners_key};
-pub(crate) use view::Conclusion;
 pub use view::{
     BisectionList, BisectionStatus, BisectionSummary, BisectionVerdict, BisectionView, Culprit,
     StepView, Suspects,
 };
+pub(crate) use view::{Candidate, CandidateList, Conclusion};

@@ -99,6 +99,9 @@ pub struct BisectionView {
     pub workers: usize,
     pub project: String,
     pub lane: String,
+    /// The name of the API token that asked for it.
+    #[serde(default)]
+    pub submitter: Option<String>,
     /// The regression that it is of.
     pub change: Option<String>,
     pub automatic: bool,
@@ -139,6 +142,21 @@ pub struct BisectionList {
     pub bisections: Vec<BisectionView>,
     /// The `cursor` of the next page, if there may be one.
     pub next: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct CandidateList {
+    /// From the good end to the bad one. Empty until they are listed, and past retention.
+    pub(crate) candidates: Vec<Candidate>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Candidate {
+    pub(crate) revision: String,
+    pub(crate) author: Option<String>,
+    pub(crate) subject: Option<String>,
+    /// That it is a culprit, from 0 to 1. None until the runs show that the ends differ.
+    pub(crate) probability: Option<f64>,
 }
 
 impl StepView {
@@ -192,6 +210,7 @@ impl Bisection {
             workers: self.workers,
             project: self.project.clone(),
             lane: self.lane.to_string(),
+            submitter: self.submitter.clone(),
             change: self.change.clone(),
             automatic: self.daily_budget.is_some(),
             metric: self.wanted.metric.clone(),

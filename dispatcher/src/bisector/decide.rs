@@ -45,7 +45,8 @@ fn search_of(bisection: &Bisection, plan: &Plan) -> Search {
     search
 }
 
-pub(super) fn decide(bisection: &Bisection, plan: &Plan, free_workers: usize) -> Decision {
+/// The search, the runs that count in it, and the revisions that are running.
+fn progress(bisection: &Bisection, plan: &Plan) -> (Search, Vec<bisect::Run>, Vec<usize>) {
     let (mut search, usual) = (search_of(bisection, plan), usual_hardware(bisection));
     let (mut finished, mut running) = (Vec::new(), Vec::new());
     let mut budget = bisection.budget + bisection.runs.iter().filter(|r| r.is_shared).count();
@@ -66,6 +67,17 @@ pub(super) fn decide(bisection: &Bisection, plan: &Plan, free_workers: usize) ->
         finished.push(bisect::Run::new(run.index, outcome));
     }
     search.budget = budget;
+    (search, finished, running)
+}
+
+/// For each revision of the plan.
+pub(super) fn chances(bisection: &Bisection, plan: &Plan) -> Option<Vec<f64>> {
+    let (search, finished, _) = progress(bisection, plan);
+    bisect::chances(&search, &finished)
+}
+
+pub(super) fn decide(bisection: &Bisection, plan: &Plan, free_workers: usize) -> Decision {
+    let (search, finished, mut running) = progress(bisection, plan);
     let wanted = match bisect::next_step(&search, &finished, &running, free_workers) {
         Step::Done(found) => return Decision::Conclude(wording::conclude(&found, bisection, plan)),
         Step::Run(wanted) => wanted,

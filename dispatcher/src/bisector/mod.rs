@@ -4,6 +4,7 @@
 //! leader goes on where the old one stopped.
 
 mod announce;
+mod candidates;
 mod decide;
 mod idle;
 mod listing;

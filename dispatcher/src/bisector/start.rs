@@ -127,8 +127,9 @@ impl Dispatcher {
             check_revisions(&request.revisions)?;
         } else if plan.repository.is_none() {
             return Err(Error::Request(format!(
-                "the revisions of change {change} are unknown: run this in a checkout that has \
-                 them, give --revisions, or name a `bisect.repository` in the build file"
+                "the revisions of change {change} are unknown: run `perflane bisect --change \
+                 {change}` in a checkout that has them, give it --revisions, or name a \
+                 `bisect.repository` in the build file"
             )));
         }
         plan.revisions = request.revisions;

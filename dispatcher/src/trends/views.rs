@@ -9,11 +9,13 @@ use perflane_formats::perf::Better;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::SERIES_AT_ONCE;
 use super::damage::{releases, series_names, sound_heads};
+use super::excluded::{ExcludedBuild, history_and_excluded};
 use super::history::{Reader, Wanted};
 use super::rules::history::LOST_MEASUREMENTS;
 use super::rules::points::{self, points, tagged};
+use super::rules::search::{Latest, Search};
+use super::{SERIES_AT_ONCE, calculate};
 use crate::bisection::{BisectionSummary, Stored};
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
@@ -40,7 +42,8 @@ pub struct Selection {
     pub task: Option<String>,
     pub test: Option<String>,
     pub metric: Option<String>,
-    /// Words that must each be in one of the names.
+    /// Words that must each be in one of the names, or be its unit, its newest value, a count such
+    /// as `16 threads`, or `regression` for one that is open.
     pub search: Option<String>,
     /// Whether each series comes with its points.
     #[serde(default)]
@@ -72,6 +75,9 @@ pub struct SeriesView {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     pub point_count: usize,
+    /// How many builds and imported files have measured it.
+    #[serde(default)]
+    pub measurement_count: usize,
     /// The values of its newest points.
     pub recent: Vec<f64>,
     pub changes: Vec<ChangeView>,
@@ -81,6 +87,9 @@ pub struct SeriesView {
     /// The newest releases; only when one series is asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub baselines: Vec<Baseline>,
+    /// In commit order; only when one series is asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excluded: Vec<ExcludedBuild>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -200,10 +209,20 @@ impl SeriesView {
             unit: detail.unit,
             notes: detail.notes,
             point_count: series.points,
+            measurement_count: series.measurements,
             recent: series.recent,
             points: Vec::new(),
             baselines: Vec::new(),
+            excluded: Vec::new(),
         })
+    }
+
+    fn latest(&self) -> Latest<'_> {
+        Latest {
+            value: self.recent.last().copied(),
+            unit: self.unit.as_deref(),
+            has_open_regression: self.changes.iter().any(ChangeView::is_open_regression),
+        }
     }
 
     fn set_points(&mut self, points: Vec<points::Point>, has_lost: bool) {
@@ -229,16 +248,14 @@ impl Selection {
         let parse = |glob: &Option<String>| glob.as_deref().map(str::parse::<Pattern>).transpose();
         let globs: Result<Vec<_>, _> = globs.into_iter().map(parse).collect();
         let globs = globs.map_err(|cause| Error::Request(cause.to_string()))?;
-        let search = self.search.as_deref().unwrap_or_default().to_lowercase();
         names.retain(|name| {
             let [branch, variant] =
                 [&name.branch, &name.variant].map(|n| n.as_deref().unwrap_or(""));
             let parts = [branch, variant, &name.task, &name.test, &name.metric];
-            let whole = parts.join(" ").to_lowercase();
             let fits = |(glob, part): (&Option<Pattern>, &str)| {
                 glob.as_ref().is_none_or(|glob| glob.matches(part))
             };
-            globs.iter().zip(parts).all(fits) && search.split(' ').all(|word| whole.contains(word))
+            globs.iter().zip(parts).all(fits)
         });
         Ok(())
     }
@@ -276,6 +293,21 @@ impl Dispatcher {
         Ok(ProjectList { projects })
     }
 
+    /// Reads the heads of only those series whose names do not suffice.
+    async fn search(&self, names: Vec<SeriesName>, text: &str) -> Result<Vec<SeriesName>, Error> {
+        let search = Search::new(text);
+        let by_name = |name: &SeriesName| search.finds(name, &Latest::default());
+        let (mut found, others): (Vec<_>, Vec<_>) = names.into_iter().partition(by_name);
+        for names in others.chunks(LARGEST_PAGE) {
+            let ids = Vec::from_iter(names.iter().map(SeriesName::id));
+            let heads = sound_heads(&self.fleet, &ids).await?;
+            let views = heads.into_iter().filter_map(SeriesView::new);
+            let views = views.filter(|view| search.finds(&view.name, &view.latest()));
+            found.extend(views.map(|view| view.name));
+        }
+        Ok(found)
+    }
+
     pub(crate) async fn series_list(&self, wanted: &Selection) -> Result<SeriesList, Error> {
         let mut names = series_names(&self.fleet, &wanted.project).await?;
         if names.is_empty() {
@@ -285,6 +317,9 @@ impl Dispatcher {
             ));
         }
         wanted.narrow(&mut names)?;
+        if let Some(text) = &wanted.search {
+            names = self.search(names, text).await?;
+        }
         names.sort();
         let limit = wanted.limit.unwrap_or(USUAL_PAGE).clamp(1, LARGEST_PAGE);
         let page = names.iter().skip(wanted.skip).take(limit);
@@ -304,12 +339,21 @@ impl Dispatcher {
         Ok(SeriesList { series, total })
     }
 
-    pub(crate) async fn series_view(&self, id: &str) -> Result<SeriesView, Error> {
+    /// Without its points, baselines and excluded builds.
+    pub(crate) async fn series_summary(&self, id: &str) -> Result<SeriesView, Error> {
         let view = self.series_views(&[id.to_owned()]).await?.pop();
-        let mut view = view.ok_or_else(|| Error::not_found("series", id))?;
+        view.ok_or_else(|| Error::not_found("series", id))
+    }
+
+    pub(crate) async fn series_view(&self, id: &str) -> Result<SeriesView, Error> {
+        let mut view = self.series_summary(id).await?;
         let reader = Reader::new(&self.fleet, &view.name.project).await?;
-        let histories = reader.histories(vec![view.name.clone()], Wanted::All);
-        let history = histories.await?.remove(0);
+        let (name, builds) = (view.name.clone(), reader.excluded.clone());
+        let logs = reader.read(std::slice::from_ref(&name), Wanted::All);
+        let log = logs.await?.remove(0).measurements;
+        let (history, excluded) =
+            calculate(move || history_and_excluded(&name, log, &builds)).await;
+        view.excluded = excluded;
         let releases = releases(&self.fleet, &view.name.project).await?;
         for release in releases.into_iter().take(RELEASES_SHOWN) {
             let (tag, branch) = (release.tag, release.branch);

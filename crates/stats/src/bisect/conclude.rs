@@ -1,5 +1,6 @@
 //! Puts a posterior into the terms of a conclusion: revisions and percentages.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::decide::LOCATED;
@@ -124,6 +125,27 @@ pub(super) fn main_suspects(
     let percent = own_percent(record, best, step, step + 1);
     let place = |one: &Explanation| cuts_between(record, one, one.main_step().as_slice());
     narrowest(record, posterior, place, probability, percent)
+}
+
+/// The weight of each step or slope is shared evenly among the revisions that may have made it.
+pub(super) fn chances(record: &Record, posterior: &Posterior) -> Vec<f64> {
+    let mut weights = BTreeMap::<(usize, usize), f64>::new();
+    for one in posterior.explanations.iter().filter(|one| one.loss() > 0.0) {
+        let mut add = |first, last| *weights.entry((first, last)).or_default() += one.weight;
+        if let Shape::Slope { from, to } = one.shape {
+            add(from + 1, to);
+        }
+        for cut in one.culprit_cuts(record.threshold) {
+            add(record.gap(cut).start, record.gap(cut).end);
+        }
+    }
+    let mut chances = vec![0.0; record.search.revisions];
+    for ((first, last), weight) in weights {
+        for chance in chances.iter_mut().take(last + 1).skip(first) {
+            *chance = (*chance + weight / (last + 1 - first) as f64).min(1.0);
+        }
+    }
+    chances
 }
 
 /// The cuts from the first of `steps` to the last, or those that a losing slope covers.

@@ -12,3 +12,4 @@ pub(super) mod points;
 pub(super) mod recognise;
 pub(super) mod revision;
 pub(super) mod scope;
+pub(super) mod search;
