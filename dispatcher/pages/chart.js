@@ -1,115 +1,92 @@
-// Graphs of a series.
+// The graph of a series, and how the mouse, the keyboard and its buttons steer it.
 
-import { kind } from "./changes.js";
-import { h, svg } from "./dom.js";
-import { short, signed } from "./format.js";
+import { h } from "./dom.js";
+import { MARGIN, figure, heldShapes } from "./figure.js";
+import { appearance, canvas, plot } from "./plot.js";
+import { held, hold, inView, isZoomed, pan, release, reset, show, showAll, step, zoom } from "./zoom.js";
 
-const HEIGHT = 340;
-const MARGIN = { left: 52, right: 10, top: 40, bottom: 26 };
-/** The room that a label needs. */
-const LABEL = 100;
-const MOST_DOTS = 300;
-const KEYS = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
+const STEPS = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
+const COMMANDS = {
+  "+": (series) => zoom(series, 0.5),
+  "=": (series) => zoom(series, 0.5),
+  "-": (series) => zoom(series, 2),
+  0: reset,
+  Escape: release,
+  Enter: (series) => step(series, 0),
+  " ": (series) => step(series, 0),
+};
+/** A finger scrolls the page, so only a mouse drags. */
+const canDrag = !matchMedia("(pointer: coarse)").matches;
+/** The last figure, with what it was made from and the point that it was drawn with. */
+let made;
 
-const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
-
-/** A range with room around `values`, and wide enough that mere noise looks small. */
-function extent(values, leastPart) {
-  const [least, most] = [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
-  const half = Math.max(0.58 * (most - least), leastPart * Math.abs(most)) || 1;
-  return [(least + most) / 2 - half, (least + most) / 2 + half];
+export function zoomButtons(series) {
+  const [first, last] = inView(series);
+  const end = series.slots.length - 1;
+  const isWhole = first === 0 && last === end;
+  // A disabled button would lose the focus.
+  const button = (text, name, isUseless, act) =>
+    h("button", { "data-key": name, "aria-label": name, title: name, "aria-disabled": String(isUseless), onclick: () => isUseless || act() }, text);
+  return h("div.controls.zoom",
+    h("small", isWhole ? "All revisions" : `${(last - first + 1).toLocaleString()} of ${(end + 1).toLocaleString()} revisions`),
+    button("←", "Show earlier revisions", first === 0, () => pan(series, -1)),
+    button("→", "Show later revisions", last === end, () => pan(series, 1)),
+    button("+", "Zoom in", last - first < 3, () => zoom(series, 0.5)),
+    button("−", "Zoom out", isWhole, () => zoom(series, 2)),
+    button("All", "All revisions", isWhole, showAll),
+    button("Reset", "Reset the zoom", !isZoomed(), reset));
 }
 
-function roundValues(low, high) {
-  const power = 10 ** Math.floor(Math.log10((high - low) / 5));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= (high - low) / 6);
-  const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => (first + index) * step);
-}
-
-export function sparkline(values) {
-  if (!values.length) return null;
-  const [low, high] = extent(values, 0.1);
-  const drawn = values.length > 1 ? values : [...values, ...values];
-  const points = drawn.map((value, index) => [(100 * index) / (drawn.length - 1), (100 * (high - value)) / (high - low)]);
-  return svg("svg.spark", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, svg("polyline.line", { points: points.join(" ") }));
-}
-
-export function chart({ changes, baselines = [], metric }, points, chosen, pick) {
-  const width = Math.max(280, document.getElementById("main").clientWidth - 66);
-  const [right, bottom] = [width - MARGIN.right, HEIGHT - MARGIN.bottom];
-  const [low, high] = extent([...points, ...baselines].map((point) => point.value), 0.05);
-  const pitch = (right - MARGIN.left) / points.length;
-  const frame = {
-    points, pitch, right, bottom,
-    x: (index) => MARGIN.left + pitch * (index + 0.5),
-    y: (value) => bottom - ((value - low) / (high - low)) * (bottom - MARGIN.top),
-  };
-  const { x, y } = frame;
-  const at = points.indexOf(chosen);
-  const move = (index) => pick(points[clamp(index, 0, points.length - 1)]);
+export function chart(series) {
   const onkeydown = (event) => {
-    if (!(event.key in KEYS)) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || !(event.key in STEPS || event.key in COMMANDS)) return;
     event.preventDefault();
-    move(at + KEYS[event.key]);
+    if (event.key in STEPS) step(series, STEPS[event.key]);
+    else COMMANDS[event.key](series);
   };
-  const point = (event) => {
-    const box = event.currentTarget.getBoundingClientRect();
-    move(Math.floor((((event.clientX - box.left) * width) / box.width - MARGIN.left) / pitch));
+  const onclick = ({ currentTarget, clientX }) => {
+    const [box, [first, last]] = [currentTarget.getBoundingClientRect(), inView(series)];
+    const part = (clientX - box.left - MARGIN.l) / (box.width - MARGIN.l - MARGIN.r);
+    hold(series, Math.min(last, first + Math.max(0, Math.floor(part * (last - first + 1)))));
+    currentTarget.focus({ preventScroll: true });
   };
-  const dot = (point, index) => svg("circle.dot", { cx: x(index), cy: y(point.value), r: clamp(pitch / 3, 1.2, 3) });
-  const picture = svg("svg", { viewBox: `0 0 ${width} ${HEIGHT}`, onpointermove: point, onpointerdown: point },
-    axes(frame, roundValues(low, high)),
-    steps(frame, changes),
-    svg("polyline.line", { points: points.map((point, index) => [x(index), y(point.value)]).join(" ") }),
-    points.length <= MOST_DOTS && points.map(dot),
-    releases(frame, baselines),
-    svg("circle.chosen", { cx: x(at), cy: y(chosen.value), r: 6 }));
-  const label = `Graph of ${metric}. The arrow keys move from point to point.`;
-  return h("div.chart", { tabindex: 0, role: "application", "aria-label": label, onkeydown }, picture);
+  const label = `Graph of ${series.metric}. The arrow keys hold a point, and Escape lets it go. Plus and minus zoom, and 0 resets.`;
+  return h("div.chart", { tabindex: 0, role: "application", "aria-label": label, onkeydown, onclick }, canvas("plot"));
 }
 
-function axes({ points, pitch, right, bottom, x, y }, values) {
-  const compact = (value) => value.toLocaleString(undefined, { notation: "compact", maximumSignificantDigits: 4 });
-  const rule = (value) => [
-    svg("line.rule", { x1: MARGIN.left, x2: right, y1: y(value), y2: y(value) }),
-    svg("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, compact(value)),
-  ];
-  const name = (point, index) =>
-    index % Math.ceil(LABEL / pitch) === 0 && (index === 0 || x(index) < right - LABEL / 3) &&
-    svg("text", { x: x(index), y: bottom + 18, "text-anchor": "middle" }, short(point.revision).slice(0, 12));
-  return [values.map(rule), points.map(name)];
+/** Names only the marks that are in view. */
+export function chartKey(series) {
+  const [first, last] = inView(series);
+  const slots = series.slots.slice(first, last + 1);
+  const entry = (isShown, mark, text) => isShown && h("span", h(`i.${mark}`), text);
+  return h("p.chart-key",
+    entry(slots.some(({ point }) => point?.values.length > 1), "band-mark", "spread of runs"),
+    entry(series.changes.length > 0, "level-mark", "level"),
+    entry(series.baselines.length > 0, "release-mark", "release"),
+    entry(slots.some((slot) => slot.oldMachines), "machine-mark", "machine changed"),
+    entry(slots.some((slot) => slot.excluded.length), "excluded-mark", "excluded"),
+    h("span.hint", canDrag ? "Click to hold a point, drag to zoom. Keys: ← → + − 0" : "Tap to hold a point."));
 }
 
-function steps({ points, pitch, right, bottom, x, y }, changes) {
-  const place = (revision) => points.findIndex((point) => point.revision === revision);
-  const visible = changes.filter((change) => place(change.revision) > 0);
-  const edge = (change) => x(place(change.revision)) - pitch / 2;
-  const level = (value, x1, x2) => y(value) >= MARGIN.top && y(value) <= bottom && svg("line.level", { x1, x2, y1: y(value), y2: y(value) });
-  // Labels go on the first of two lines that has room.
-  const taken = [-Infinity, -Infinity];
-  return visible.map((change, index) => {
-    const [at, from] = [edge(change), x(Math.max(0, place(change.last_before)))];
-    const ticket = change.ticket?.replace(/\/$/, "").split("/").at(-1).slice(0, 16);
-    const text = [signed(change.percent), ticket].filter(Boolean).join(" ");
-    const half = 4 * text.length;
-    const middle = Math.min(at, right - half);
-    const line = taken.findIndex((end) => end < middle - half);
-    if (line >= 0) taken[line] = middle + half;
-    return [
-      index === 0 && level(change.before, MARGIN.left, at),
-      level(change.after, at, visible[index + 1] ? edge(visible[index + 1]) : right),
-      svg(`g.step.${change.state === "dismissed" ? "dismissed" : kind(change)}`,
-        svg("rect", { x: from, width: x(place(change.first_after)) - from, y: MARGIN.top, height: bottom - MARGIN.top }),
-        svg("line", { x1: at, x2: at, y1: MARGIN.top - 4, y2: bottom }),
-        line >= 0 && svg("text", { x: middle, y: MARGIN.top - 9 - 15 * line, "text-anchor": "middle" }, text)),
-    ];
-  });
+function onDrag(change) {
+  const [from, to] = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+  if (from === undefined) return;
+  const { series } = made;
+  // The library has moved its axis, also if the same revisions stay in view.
+  made = undefined;
+  show(series, Math.ceil(from), Math.floor(to));
 }
 
-function releases({ right, y }, baselines) {
-  return baselines.map(({ tag, value }, index) =>
-    svg("g.release",
-      svg("line", { x1: MARGIN.left, x2: right, y1: y(value), y2: y(value) }),
-      svg("text", { x: right - 70 * index, y: y(value) - 6, "text-anchor": "end" }, tag)));
+/** Draws only what has changed. */
+export async function drawChart(scaled) {
+  const [{ series }] = scaled.lines;
+  const [view, place] = [inView(series), held(series)];
+  const element = document.getElementById("plot");
+  const source = JSON.stringify([scaled.lines.map(({ series }) => [series.id, series.fetched]), scaled.isRelative, view, appearance("plot")]);
+  const isSame = made?.source === source && made.element === element;
+  if (isSame && made.place === place) return;
+  const own = (made = { ...(isSame ? made : figure(scaled, view, element.clientWidth)), series, source, element, place });
+  const shapes = place >= view[0] && place <= view[1] ? heldShapes(place, own.heightOf(series.slots[place])) : [];
+  const layout = { ...structuredClone(own.layout), shapes, dragmode: canDrag && "zoom" };
+  if (!(await plot("plot", own.traces, layout, { plotly_relayout: onDrag }))) made = undefined;
 }
