@@ -33,6 +33,7 @@ const chance = (probability) => (probability > 0.999 ? "over 99.9%" : `${(100 * 
 
 export function view(bisection) {
   const { id, project, change, runs, budget, revisions } = bisection;
+  const shared = bisection.steps.filter(({ ended }) => ended).length - runs;
   const series = change && [" · ", link(address(["trends", change.split("-")[0]], { point: bisection.bad }), "its graph")];
   const origin = dotted(bisection.task, bisection.test, `lane ${bisection.lane}`, bisection.automatic ? "automatic" : bisection.submitter, moment(bisection.created_at), id);
   return [
@@ -41,11 +42,11 @@ export function view(bisection) {
     tiles([
       ["Range", h("span.id.ends", ends(bisection))],
       ["Revisions after the good end", revisions ? number(revisions - 1) : "not listed yet"],
-      ["Runs spent", [`${runs} of ${budget}`, bar(`${runs} of ${budget} runs`, [["tests", Math.min(1, runs / budget)]])]],
+      ["Runs spent", [`${runs} of ${budget}`, bar(`${runs} of ${budget} runs`, [["tests", Math.min(1, runs / budget)]]), shared > 0 && h("small", `and ${count(shared, "run")} of another bisection`)]],
       ["Change from end to end", signed(bisection.percent)],
     ]),
     verdict(bisection),
-    hasValues(bisection) && section("progress", dotted("Each run, and the chance of each revision", bisection.unit), null, canvas("steps-plot")),
+    hasValues(bisection) && section("progress", `Each run${bisection.unit ? ` in ${bisection.unit}` : ""}, and below it each revision's chance of being a culprit`, null, canvas("steps-plot")),
     likeliest(bisection),
     measured(bisection),
   ];
@@ -65,7 +66,7 @@ function steering(bisection) {
   const larger = Math.min(LARGEST_BUDGET, 2 * budget);
   const isOutOfRuns = status === "done" && verdict !== "found" && runs >= budget && larger > budget;
   return actions(
-    status === "running" && action("Cancel", { about: id, question: `Cancel the bisection of ${bisection.metric}? Its running steps are stopped. It can be resumed.`, run: cancel }),
+    status === "running" && action("Cancel", { about: id, yes: "Cancel the bisection", question: `Cancel the bisection of ${bisection.metric}? Its running steps are stopped. It can be resumed.`, run: cancel }),
     ["cancelled", "error"].includes(status) && action("Resume", { about: id, run: resume() }),
     isOutOfRuns && action("Resume with more runs", { about: id, question: `Raise the budget from ${budget} to ${larger} runs, and go on?`, run: resume(larger) }));
 }

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { MARGIN, figure, heldShapes } from "./figure.js";
-import { appearance, canvas, plot } from "./plot.js";
+import { appearance, canDrag, canvas, plot } from "./plot.js";
 import { held, hold, inView, isZoomed, pan, release, reset, show, showAll, step, zoom } from "./zoom.js";
 
 const STEPS = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
@@ -15,8 +15,9 @@ const COMMANDS = {
   Enter: (series) => step(series, 0),
   " ": (series) => step(series, 0),
 };
-/** A finger scrolls the page, so only a mouse drags. */
-const canDrag = !matchMedia("(pointer: coarse)").matches;
+/** From this many pixels on, the library takes a movement for a drag. */
+const LEAST_DRAG = 8;
+let pressedAt;
 /** The last figure, with what it was made from and the point that it was drawn with. */
 let made;
 
@@ -44,14 +45,18 @@ export function chart(series) {
     if (event.key in STEPS) step(series, STEPS[event.key]);
     else COMMANDS[event.key](series);
   };
+  const onpointerdown = ({ clientX }) => {
+    pressedAt = clientX;
+  };
   const onclick = ({ currentTarget, clientX }) => {
+    currentTarget.focus({ preventScroll: true });
+    if (Math.abs(clientX - pressedAt) >= LEAST_DRAG) return;
     const [box, [first, last]] = [currentTarget.getBoundingClientRect(), inView(series)];
     const part = (clientX - box.left - MARGIN.l) / (box.width - MARGIN.l - MARGIN.r);
     hold(series, Math.min(last, first + Math.max(0, Math.floor(part * (last - first + 1)))));
-    currentTarget.focus({ preventScroll: true });
   };
   const label = `Graph of ${series.metric}. The arrow keys hold a point, and Escape lets it go. Plus and minus zoom, and 0 resets.`;
-  return h("div.chart", { tabindex: 0, role: "application", "aria-label": label, onkeydown, onclick }, canvas("plot"));
+  return h("div.chart", { tabindex: 0, role: "application", "aria-label": label, onkeydown, onpointerdown, onclick }, canvas("plot"));
 }
 
 /** Names only the marks that are in view. */
@@ -87,6 +92,8 @@ export async function drawChart(scaled) {
   if (isSame && made.place === place) return;
   const own = (made = { ...(isSame ? made : figure(scaled, view, element.clientWidth)), series, source, element, place });
   const shapes = place >= view[0] && place <= view[1] ? heldShapes(place, own.heightOf(series.slots[place])) : [];
-  const layout = { ...structuredClone(own.layout), shapes, dragmode: canDrag && "zoom" };
+  // The library writes into the axis that it is given.
+  const xaxis = { ...own.layout.xaxis, range: [...own.layout.xaxis.range] };
+  const layout = { ...own.layout, xaxis, shapes, dragmode: "zoom" };
   if (!(await plot("plot", own.traces, layout, { plotly_relayout: onDrag }))) made = undefined;
 }

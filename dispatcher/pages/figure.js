@@ -38,7 +38,8 @@ export function figure({ lines, isRelative }, [first, last], width) {
   const [low, high] = isRelative ? extent([...values, -3, 3], 0) : extent(values.length ? values : [0], 0.05);
   const room = width - MARGIN.l - MARGIN.r;
   const frame = { series, y, first, last, low, high, room, pitch: room / slots.length };
-  const within = (value) => Math.min(high, Math.max(low, y(value)));
+  const inset = 0.03 * (high - low);
+  const within = (value) => Math.min(high - inset, Math.max(low + inset, y(value)));
   const cross = ([place, build]) => [place, within(build.value), `Excluded: ${withUnit(build.value, series)}`];
   const traces = [
     ...steps(frame),
@@ -144,6 +145,6 @@ function machineChanges({ low, high }, slots) {
   const upright = moved.length > MOST_MACHINE_LINES ? [] : moved.map((at) => [[at, low], [at, high]]);
   return [
     strokes("machine lines", upright, { line: { color: colour("amber"), width: 1, dash: "2px,3px" } }),
-    dots("machines", moved.map((at) => [at, low, "The machine changed"]), { symbol: "triangle-up", size: 10, color: colour("amber") }),
+    dots("machines", moved.map((at) => [at, low + 0.015 * (high - low), "The machine changed"]), { symbol: "triangle-up", size: 10, color: colour("amber") }),
   ];
 }

@@ -3,7 +3,9 @@
 import { redraw } from "./api.js";
 import { h } from "./dom.js";
 
-const CONFIG = { displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
+/** The library takes every touch for a drag, and the page could not be scrolled over a graph. */
+export const canDrag = !matchMedia("(pointer: coarse)").matches;
+const CONFIG = { staticPlot: !canDrag, displayModeBar: false, doubleClick: false, showTips: false, showAxisDragHandles: false };
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 let library;
 let failures = 0;
@@ -42,12 +44,12 @@ export function colour(name, opacity = 1) {
 /** Changes whenever a figure must be made anew for the same data. */
 export const appearance = (id) => `${document.getElementById(id).clientWidth} ${darkness.matches}`;
 
-export const axis = (more) => ({ gridcolor: colour("rule"), zeroline: false, fixedrange: true, type: "linear", ...more });
+export const axis = (more) => ({ gridcolor: colour("rule"), zeroline: false, ticklabelstandoff: 4, fixedrange: true, type: "linear", ...more });
 
 /** `ticks` are pairs of a place and a revision. */
 export function revisionAxis(ticks, more) {
   const named = { tickvals: ticks.map(([place]) => place), ticktext: ticks.map(([, name]) => plain(name.slice(0, 12))) };
-  return axis({ ...named, showgrid: false, showline: true, linecolor: colour("rule"), ticks: "outside", tickcolor: colour("rule"), tickangle: 0, ...more });
+  return axis({ ...named, showgrid: false, showline: true, linecolor: colour("rule"), ticks: "outside", tickcolor: colour("rule"), tickangle: 0, ticklabelstandoff: 0, ...more });
 }
 
 /** Evenly spaced places from `first` to `last`, as many as have room for a label in `width`. */
@@ -78,5 +80,7 @@ export async function plot(id, traces, layout, listeners = {}) {
   const drawn = Plotly.react(element, traces, { ...common, ...layout }, CONFIG);
   if (isNew) Object.entries(listeners).forEach(([name, listener]) => element.on(name, listener));
   await drawn;
+  // The library's labels pass clicks on to its own click event, which no page listens to.
+  element.querySelector(".hoverlayer").onclick = null;
   return true;
 }

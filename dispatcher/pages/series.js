@@ -1,5 +1,6 @@
 // One metric over time.
 
+import { actions } from "./actions.js";
 import { address, redraw } from "./api.js";
 import { causes, kind, range, size, state } from "./changes.js";
 import { chart, chartKey, drawChart, zoomButtons } from "./chart.js";
@@ -43,7 +44,8 @@ function graph(data) {
   return section("graph", measure, scaled && zoomButtons(series),
     !series.points.length && empty("No build counts in this series."),
     scaled && [chart(series), chartKey(series), readout(series, overlays.filter(({ slots }) => slots)), overlayControls(data, scaled)],
-    series.notes.map((note) => h("p.note", h("small", note))));
+    // Excluded builds have a section of their own.
+    series.notes.filter((note) => !series.excluded.length || !note.includes("are excluded")).map((note) => h("p.note", h("small", note))));
 }
 
 function holdButton(series, revision) {
@@ -59,11 +61,11 @@ function describe(change, series) {
   const heading = h("h3", size(change), ` ${kind(change)} at `, holdButton(series, change.revision), " ", state(change));
   const facts = `From ${number(change.before)} to ${withUnit(change.after, series)} · within ${range(change)}`;
   const builds = series.slots[series.placeOf(change.revision)]?.point?.builds.map((id) => [" · build ", buildLink(id)]);
-  return h("article", { id: change.id }, h("div.heading", heading, triage([change])), h("small", facts, builds), causes(change));
+  return h("article", { id: change.id }, h("div.heading", h("div", heading, h("small", facts, builds)), triage([change])), causes(change));
 }
 
 function excludedBuilds(series) {
   const [first, more] = some(series.excluded.toReversed(), shown, "excluded", redraw);
-  const row = (build) => [buildLink(build.build), holdButton(series, build.revision), moment(build.time), withUnit(build.value, series), include(build)];
-  return section("excluded", "Excluded builds", null, table(["Build", "Revision", "Submitted", "Value>", "Action"], first.map(row)), more);
+  const row = (build) => [buildLink(build.build), holdButton(series, build.revision), moment(build.time), withUnit(build.value, series), actions(include(build))];
+  return section("excluded", "Excluded builds", null, table(["Build", "Revision", "Submitted", "Value>", "Action>"], first.map(row)), more);
 }

@@ -34,11 +34,12 @@ export function view(data) {
   const projects = data.projects.map((name) => [name, name]);
   const chooser = select("Project", projects, data.project, (project) => choose({ project, skip: null }));
   const none = empty("None. A regression shows here once three builds in a row agree on it.");
+  const rest = data.changes.filter((change) => !isOpen(change));
   return [
     h("div.heading", h("h1", title(data)), projects.length > 1 && chooser),
-    section("regressions", "Open regressions", null, groups(data.changes.filter(isOpen), "open") ?? none),
+    section("regressions", "Open regressions", rest.length > 0 && h("a", { href: "#others" }, count(rest.length, "other change")), groups(data.changes.filter(isOpen), "open") ?? none),
     metrics(data),
-    others(data.changes.filter((change) => !isOpen(change))),
+    others(rest),
   ];
 }
 

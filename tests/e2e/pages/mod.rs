@@ -1,14 +1,18 @@
 //! The web pages, in a real browser.
 
+mod bisections;
 mod browser;
 mod causes;
 mod commands;
 mod finding;
+mod graphs;
+mod history;
 mod logs;
 mod pool;
 mod refreshing;
 mod refusals;
 mod results;
+mod search;
 mod steering;
 mod triage;
 mod usable;
