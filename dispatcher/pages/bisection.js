@@ -3,7 +3,7 @@
 import { action, actions } from "./actions.js";
 import { address, get, post, redraw } from "./api.js";
 import { drawProgress } from "./bisection-chart.js";
-import { ends, outcome } from "./bisections.js";
+import { outcome } from "./bisections.js";
 import { badge, bar, empty, h, link, section, some, table, tiles } from "./dom.js";
 import { count, dotted, moment, number, short, signed } from "./format.js";
 import { canvas } from "./plot.js";
@@ -40,9 +40,9 @@ export function view(bisection) {
     h("div.heading.title", h("h1", title(bisection), " ", outcome(bisection)), steering(bisection)),
     h("p.subtitle", project, series, ` · ${origin}`),
     tiles([
-      ["Range", h("span.id.ends", ends(bisection))],
+      ["Range", h("span.id.ends", `${short(bisection.good)}..`, h("wbr"), short(bisection.bad))],
       ["Revisions after the good end", revisions ? number(revisions - 1) : "not listed yet"],
-      ["Runs spent", [`${runs} of ${budget}`, bar(`${runs} of ${budget} runs`, [["tests", Math.min(1, runs / budget)]]), shared > 0 && h("small", `and ${count(shared, "run")} of another bisection`)]],
+      ["Runs spent", h("div.spent", `${runs} of ${budget}`, bar(`${runs} of ${budget} runs`, [["tests", Math.min(1, runs / budget)]]), shared > 0 && h("small", `and ${count(shared, "run")} of another bisection`))],
       ["Change from end to end", signed(bisection.percent)],
     ]),
     verdict(bisection),
@@ -99,7 +99,7 @@ function measured({ steps, revisions, candidates, unit }) {
     [h("span.id", short(runs[0].revision)), position === 0 ? " good end" : position === revisions - 1 && " bad end", h("small", candidates[position]?.subject)],
     [h("div.runs", runs.map(run)), [...new Set(runs.map(({ failure }) => failure))].map((failure) => failure && h("small", failure))],
   ];
-  const heading = `Runs${unit ? ` in ${unit}` : ""}, each a link to its build`;
+  const heading = `Runs${unit ? ` in ${unit}` : ""}`;
   const content = steps.length ? table(["Revision", heading], first.map(row), first.map(([position]) => position)) : empty("No step has started.");
-  return section("steps", `Measured at ${count(byRevision.length, "revision")}`, null, content, more);
+  return section("steps", `Measured at ${count(byRevision.length, "revision")}`, steps.length > 0 && h("small", "Each run links to its build."), content, more);
 }

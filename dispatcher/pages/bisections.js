@@ -1,6 +1,7 @@
 // The list of bisections.
 
 import { address, choose, get, setting } from "./api.js";
+import { remoteCommands, tokenHint } from "./commands.js";
 import { badge, empty, h, link, section, table } from "./dom.js";
 import { dotted, moment, short } from "./format.js";
 
@@ -13,7 +14,7 @@ export function outcome({ status, verdict }) {
   return tone ? h(`span.badge.${tone}`, word) : badge(status);
 }
 
-export const ends = ({ good, bad }) => `${short(good)}..${short(bad)}`;
+const ends = ({ good, bad }) => `${short(good)}..${short(bad)}`;
 
 export function view({ bisections, next }) {
   const row = (one) => [
@@ -27,12 +28,13 @@ export function view({ bisections, next }) {
   const list = bisections.length
     ? table(["Metric", "State", "Range", "Runs>", "Result", "Started"], bisections.map(row), bisections.map(({ id }) => id))
     : isFirst ? howToStart() : empty("There are no older ones.");
-  return [h("h1", "Bisections"), section("bisections", "Newest first", null, list, pages)];
+  return [h("h1", "Bisections"), section("bisections", bisections.length || !isFirst ? "Newest first" : "Starting one", null, list, pages)];
 }
 
 function howToStart() {
   return [
     h("p", "None yet. A bisection names the commit that made a metric worse. Press Bisect beside a regression in ", link("/trends", "Trends"), ", or start one in a checkout, with your own build file, ends and metric:"),
-    h("pre", `PERFLANE_URL=${location.origin} perflane bisect BUILD_FILE --good OLD --bad NEW --metric NAME`),
+    tokenHint("one that may submit"),
+    remoteCommands("perflane bisect BUILD_FILE --good OLD --bad NEW --metric NAME"),
   ];
 }
