@@ -69,7 +69,8 @@ export const setting = (name) => new URLSearchParams(location.search).get(name);
 export function remember(settings) {
   const query = { ...Object.fromEntries(new URLSearchParams(location.search)), ...settings };
   const search = address([], query).slice(1);
-  history.replaceState(null, "", new URL(location.pathname + search + location.hash, location.href));
+  // Unlike `location`, `document.URL` keeps a login, which the new address must have too.
+  history.replaceState(null, "", new URL(location.pathname + search + location.hash, document.URL));
 }
 
 /** For choices that change what the page loads. */

@@ -128,7 +128,6 @@ fn the_fleet_leads_to_a_change_point_which_only_an_admin_can_triage() {
     let controls = "document.querySelectorAll('.action, [name=ticket]').length";
     let follow_the_regression = |browser: &Browser, token: &str| {
         browser.open_with_token(&url, token);
-        browser.open(&url);
         browser.click("//nav/a[text()='Trends']");
         browser.await_text("r18 made");
         let in_the_list = browser.evaluate(controls);
