@@ -13,7 +13,8 @@ use crate::settings::BUILT_IN_LANES;
 
 #[derive(clap::Args)]
 pub(crate) struct ExampleArgs {
-    /// A build of the library, such as mongodb-replica, or `lanes` for a lanes file
+    /// A build of the library, such as mongodb-replica; `lanes` for a lanes file; or `tutorial` for
+    /// a shell script that makes the tutorial's repository
     #[arg(default_value = "quickstart")]
     name: String,
     /// Your library of configurations, layered over the built-in one
@@ -38,7 +39,12 @@ pub(crate) fn example(args: &ExampleArgs) -> Outcome {
         "lanes" => BUILT_IN_LANES.to_owned(),
         name => {
             let library = crate::library::load(args.configurations.as_ref().map(AsRef::as_ref))?;
-            library.build(name)?.text()?
+            // A build of that name in the user's library comes first.
+            if name == "tutorial" && !library.builds().iter().any(|build| build == name) {
+                include_str!("tutorial.sh").to_owned()
+            } else {
+                library.build(name)?.text()?
+            }
         }
     };
     print(text.trim_end());

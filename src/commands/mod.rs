@@ -72,7 +72,7 @@ pub(crate) enum Command {
     Changes(changes::Args),
     /// Check a lanes file or a build file
     Check(check::Args),
-    /// Print a build file or a lanes file to start from
+    /// Print a build file or a lanes file to start from, or the tutorial's script
     Example(manual::ExampleArgs),
     /// Take builds in and hand jobs out
     Dispatcher(dispatcher::Args),
