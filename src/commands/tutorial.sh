@@ -69,8 +69,8 @@ metrics:
   user_time: {threshold: 100%}
 tasks:
   - name: scan
-    setup: head -c 24M /dev/urandom > data
     cmd: |
+      head -c 24M /dev/urandom > data
       TIMEFORMAT='>>> user_time : %U s'
       time ./dupes data
 END
