@@ -1,6 +1,7 @@
 //! The perflane dispatcher: intake, the HTTP API, and the loop around the scheduler.
 
 pub mod api;
+mod archive;
 pub mod bisection;
 mod bisector;
 pub mod damage;

@@ -4,6 +4,7 @@ mod error;
 mod health;
 mod heartbeat;
 mod job;
+mod live_logs;
 mod main_loop;
 mod runner;
 mod signals;

@@ -16,6 +16,8 @@ use perflane_scheduler::{ClusterKey, Labels, WorkerId};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use crate::live_logs::LiveLogs;
+
 /// One unit, with all that is needed to run it.
 #[non_exhaustive]
 pub struct Assignment<'a> {
@@ -30,6 +32,7 @@ pub struct Assignment<'a> {
     pub reuse_hosts: bool,
     pub cancel: &'a CancellationToken,
     pub glimpse: &'a watch::Sender<UnitProgress>,
+    pub(crate) logs: &'a LiveLogs,
     pub(crate) build_detail: &'a BuildDetail,
     /// In a paired build, which sample this is. `build` and `inputs` are then that side's.
     pub(crate) turn: Option<Turn<'a>>,

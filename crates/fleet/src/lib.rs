@@ -19,8 +19,8 @@ pub use base::{Backoff, Error, Seen, Token, now, retry_store, without_password};
 pub use files::{build_file, bundle, lanes, notify, scenario};
 pub use ops::{
     Accepted, Arrival, Audit, BuildPage, ChangeFeed, Claim, Demands, Fleet, LaneTotals, Layout,
-    Lead, NewBuild, Notices, Notification, Presence, Renewal, Running, ScalingTotals, StoreEvent,
-    Subject, Update, backup, clusters, durations, instances, retention, trends, usage,
+    Lead, LogPiece, NewBuild, Notices, Notification, Presence, Renewal, Running, ScalingTotals,
+    StoreEvent, Subject, Update, backup, clusters, durations, instances, retention, trends, usage,
 };
 pub use ports::{artifacts, queue, store};
 

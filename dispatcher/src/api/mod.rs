@@ -1,5 +1,6 @@
 //! The HTTP API.
 
+mod archives;
 mod assets;
 mod bisections;
 mod build_json;
@@ -11,6 +12,7 @@ mod fleet;
 mod guard;
 mod history;
 mod inputs;
+mod logs;
 mod metrics;
 mod pages;
 mod problem;
@@ -59,6 +61,10 @@ fn routes(table: Table) -> Table {
         .api(Need::Follow, routes!(builds::artifact))
         .api(Need::Rerun, routes!(inputs::of_task))
         .api(Need::Rerun, routes!(inputs::upload))
+        .api(Need::Follow, routes!(logs::of_test))
+        .api(Need::Follow, routes!(logs::live))
+        .api(Need::Follow, routes!(archives::list))
+        .api(Need::Follow, routes!(archives::file))
         .api(Need::Steer, routes!(builds::cancel))
         .api(Need::Steer, routes!(builds::retry))
         .api(Need::Manage, routes!(builds::promote))

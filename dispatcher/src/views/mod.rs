@@ -9,6 +9,7 @@ mod result;
 mod rows;
 mod scenario;
 mod search;
+mod test_logs;
 mod timeline;
 mod usage;
 
@@ -24,6 +25,7 @@ pub(crate) use result::BuildResult;
 pub(crate) use rows::Rows;
 pub use rows::{ArchiveView, CheckView, SetbackView, TaskName, TestRow};
 pub(crate) use search::BuildFilter;
+pub(crate) use test_logs::TestLogs;
 pub(crate) use timeline::Timeline;
 pub use usage::{Days, FlakyTest, FlakyView, UsageKey, UsageRow, UsageView};
 

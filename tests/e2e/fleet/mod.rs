@@ -6,6 +6,7 @@ mod check;
 mod files;
 mod hosts;
 mod lanes;
+mod live_logs;
 mod mongodb;
 mod reports;
 mod run;

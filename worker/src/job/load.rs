@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::{JobContext, JobRun};
 use crate::error::Error;
 use crate::heartbeat::FleetState;
+use crate::live_logs::LiveLogs;
 
 pub(super) type DetailedInputs = Detailed<Inputs, BuildDetail>;
 
@@ -78,6 +79,7 @@ impl JobRun<'_> {
             claim: self.claim.token().clone(),
             cancel: self.cancel.clone(),
             glimpse: watch::Sender::default(),
+            logs: LiveLogs::default(),
         }))
     }
 }

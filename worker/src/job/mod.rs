@@ -3,14 +3,14 @@
 mod failure;
 mod load;
 mod pairs;
+mod progress;
 mod retries;
 mod samples;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use perflane_fleet::records::{Archive, Build, PlannedUnit, Progress, TestDetail, UnitResult};
+use perflane_fleet::records::{Archive, Build, PlannedUnit, TestDetail, UnitResult};
 use perflane_fleet::{Claim, Error as FleetError, Fleet, Token, now, retry_store};
 use perflane_scheduler::{Lane, WorkerId};
 use tokio::sync::watch;
@@ -21,14 +21,12 @@ pub(crate) use self::load::{LastInputs, Loaded};
 use crate::error::Error;
 use crate::health::Failure;
 use crate::heartbeat::FleetState;
+use crate::live_logs::LiveLogs;
 use crate::runner::{Assignment, Outcome, Runner, UnitProgress, Warmth};
 use crate::signals::Signals;
-use crate::stages::tail_of;
 
-const FIRST_REPORT: Duration = Duration::from_millis(400);
 /// A warm worker tells that its set-up is over only once the unit has lasted this long.
 const BRIEF: Duration = Duration::from_millis(20);
-const SLOWEST_REPORTS: Duration = Duration::from_secs(5);
 
 /// How a job ended, as far as that shows whether the worker is healthy.
 pub(crate) enum JobEnd {
@@ -77,6 +75,7 @@ struct JobContext {
     claim: Token,
     cancel: CancellationToken,
     glimpse: watch::Sender<UnitProgress>,
+    logs: LiveLogs,
 }
 
 impl<'a> JobRun<'a> {
@@ -196,7 +195,9 @@ impl<'a> JobRun<'a> {
         unit.retry = retry;
         let pairing = context.inputs.detail.pairing.as_ref();
         if let Some(pairing) = pairing.filter(|_| unit.task().runs_in_pairs()) {
-            return self.run_pairs(runner, context, planned, pairing).await;
+            return self
+                .run_pairs(runner, context, planned, pairing, retry)
+                .await;
         }
         let set_up = self.set_up(runner, &unit).await?;
         self.run_after(set_up, runner, &unit).await
@@ -297,6 +298,7 @@ impl<'a> JobRun<'a> {
         let by_lane = lane.map_or_else(|| Lane::new("").timeout, |lane| lane.timeout);
         let task = &context.inputs.record.tasks[planned.unit.task as usize];
         context.glimpse.send_replace(UnitProgress::default());
+        context.logs.clear();
         Assignment {
             worker: self.worker,
             build: &context.build,
@@ -308,6 +310,7 @@ impl<'a> JobRun<'a> {
             reuse_hosts: lanes.settings.workers.reuse_hosts,
             cancel: &context.cancel,
             glimpse: &context.glimpse,
+            logs: &context.logs,
             build_detail: &context.inputs.detail,
             turn: None,
             retry: 0,
@@ -331,45 +334,6 @@ impl<'a> JobRun<'a> {
                 .await?;
         }
         Ok(Ok(()))
-    }
-
-    /// Does `work`, and meanwhile reports its progress and checks for a cancel.
-    async fn watched<T>(&mut self, unit: &Assignment<'_>, work: impl Future<Output = T>) -> T {
-        tokio::select! {
-            biased;
-            done = work => done,
-            never = self.watch(unit) => match never {},
-        }
-    }
-
-    async fn watch(&mut self, unit: &Assignment<'_>) -> Infallible {
-        let (started, mut shown) = (Instant::now(), Progress::default());
-        loop {
-            let pause = (started.elapsed() / 10).clamp(FIRST_REPORT, SLOWEST_REPORTS);
-            let _ = tokio::time::timeout(pause, self.fleet_state.changed()).await;
-            if let Err(error) = self.check_claim().await {
-                tracing::error!("{error}");
-            }
-            let UnitProgress { stage, test, log } = unit.glimpse.borrow().clone();
-            let output = log.and_then(|log| tail_of(&log).ok()).unwrap_or_default().0;
-            let turn = unit.turn.map(|t| format!("pair {} ({})", t.pair, t.side));
-            let stage = turn.into_iter().chain(stage).reduce(|a, b| a + " " + &b);
-            let progress = Progress {
-                stage,
-                test,
-                output,
-            };
-            if progress == shown {
-                continue;
-            }
-            match self.claim.report(&progress).await {
-                Ok(true) => shown = progress,
-                // The job was cut or revoked. Changing the count makes the next iteration check
-                // which.
-                Ok(false) => self.checked_at_count = self.checked_at_count.wrapping_sub(1),
-                Err(_) => {}
-            }
-        }
     }
 
     async fn record(&mut self, result: &UnitResult, details: &[TestDetail]) -> Result<(), Error> {

@@ -17,6 +17,7 @@ impl JobRun<'_> {
         context: &JobContext,
         planned: &PlannedUnit,
         pairing: &Pairing,
+        retry: u32,
     ) -> Result<Option<Attempt>, Error> {
         let saved = self.signals.unless_aborted(self.claim.saved_pairs());
         let mut samples = Samples::new(saved.await?, planned.unit.tests.len());
@@ -32,7 +33,7 @@ impl JobRun<'_> {
                     pairing,
                 };
                 let mut unit = self.assign(context, planned);
-                (unit.turn, unit.reuse_hosts) = (Some(turn), true);
+                (unit.turn, unit.reuse_hosts, unit.retry) = (Some(turn), true, retry);
                 if side == Side::Base {
                     (unit.build, unit.inputs) = (&base.0, &base.1);
                 }

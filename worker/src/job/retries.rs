@@ -2,7 +2,9 @@
 //!
 //! A test's status, duration and metrics are always those of one run, its last.
 
-use perflane_fleet::records::{FailedTry, PlannedUnit, TestDetail, TestStatus, UnitResult};
+use perflane_fleet::records::{
+    FailedTry, OtherRun, PlannedUnit, RunNumber, TestDetail, TestStatus, UnitResult,
+};
 
 use super::{Attempt, JobContext, JobRun};
 use crate::error::Error;
@@ -31,7 +33,7 @@ impl JobRun<'_> {
                 let names = failed.iter().map(|&test| planned.unit.tests[test].clone());
                 again.unit.tests = names.collect();
             }
-            let next = loop {
+            let mut next = loop {
                 let Some(next) = self.attempt(runner, context, &again, retry).await? else {
                     return Ok(None);
                 };
@@ -45,7 +47,13 @@ impl JobRun<'_> {
                 attempt.note_failed_retry(failed[0], next);
                 break;
             }
+            let runs = match is_batch {
+                true => next.runs_of_batch(retry, &failed),
+                false => attempt.runs_of_tests(retry - 1),
+            };
+            let earlier = std::mem::take(&mut attempt.detail(0).other_runs);
             attempt.add_retry(&failed, next, is_batch);
+            attempt.detail(0).other_runs = [earlier, runs].concat();
         }
         attempt.excuse(context, planned);
         Ok(Some(attempt))
@@ -64,6 +72,31 @@ impl Attempt {
         let count = self.outcome.result.tests.len();
         self.details.resize(count, TestDetail::default());
         &mut self.details[place]
+    }
+
+    /// The logs that a retry is about to replace.
+    fn runs_of_tests(&self, retry: u32) -> Vec<OtherRun> {
+        let tests = self.outcome.result.tests.iter().enumerate();
+        Vec::from_iter(tests.map(|(place, test)| {
+            let mut run = OtherRun::new(RunNumber::new(retry, 0), vec![place], test.log.clone());
+            (run.status, run.message) = (Some(test.status), test.message.clone());
+            run
+        }))
+    }
+
+    /// The logs of a batch's retry, which had the tests at `places` of the unit.
+    fn runs_of_batch(&mut self, retry: u32, places: &[usize]) -> Vec<OtherRun> {
+        let log = self.outcome.result.log.clone();
+        let mut runs = vec![OtherRun::new(
+            RunNumber::new(retry, 0),
+            places.to_vec(),
+            log,
+        )];
+        for mut part in std::mem::take(&mut self.detail(0).other_runs) {
+            part.tests.iter_mut().for_each(|test| *test = places[*test]);
+            runs.push(part);
+        }
+        runs
     }
 
     /// Adds a test's present failure to its detail.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use perflane_dsi::Result;
 use perflane_dsi::host::{Command, Ending};
-use perflane_fleet::records::{Script, TestDetail, TestStatus, UnitResult};
+use perflane_fleet::records::{OtherRun, RunNumber, Script, TestDetail, TestStatus, UnitResult};
 
 use super::dsi_task::failed;
 use super::reports::Reports;
@@ -48,7 +48,7 @@ impl StageRunner {
             let reports = Reports::begin(shell, script).await?;
             // A batch's output belongs to no one test, so no metrics are read from it.
             let (ran, log) = self
-                .command(unit, Some(&names[0]), command, &mut Vec::new())
+                .command(unit, Some((&names[0], runs)), command, &mut Vec::new())
                 .await?;
             let name = if is_first {
                 "output".into()
@@ -77,6 +77,11 @@ impl StageRunner {
                 details[0].lacked_program =
                     ran.ending.lacked_program() && !unreported.is_empty() && self.owns_hosts(unit);
                 result.log.clone_from(&log);
+            } else {
+                let run = RunNumber::new(unit.retry, runs);
+                details[0]
+                    .other_runs
+                    .push(OtherRun::new(run, part.clone(), log.clone()));
             }
             runs += 1;
             match unreported[..] {

@@ -47,6 +47,7 @@ impl StageRunner {
         }
         let dir = WorkDir::for_building(self, unit).await?;
         let (binary, log) = (self.scratch.file("binary"), self.scratch.file("build.log"));
+        unit.logs.begin_command(&log, None);
         unit.glimpse.send_replace(UnitProgress {
             stage: Some("build".into()),
             log: Some(log.clone()),

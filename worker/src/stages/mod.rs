@@ -24,7 +24,9 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use perflane_dsi::{Blame, Cluster, Context, Error, Event, Profiler, Result};
 use perflane_fleet::artifacts::{ArtifactPath, Artifacts};
-use perflane_fleet::records::{Abilities, Machine, TestDetail, TestResult, TestStatus, UnitResult};
+use perflane_fleet::records::{
+    Abilities, Machine, RunNumber, TestDetail, TestResult, TestStatus, UnitResult,
+};
 use perflane_fleet::{Fleet, now};
 use perflane_scheduler::{ClusterKey, Labels};
 
@@ -104,6 +106,7 @@ impl StageRunner {
     /// The context for a step of `unit` in `dir`, whose progress it shows.
     fn context(&self, unit: &Assignment<'_>, dir: &Path) -> Context {
         let (glimpse, dir) = (unit.glimpse.clone(), dir.to_owned());
+        let (logs, run) = (unit.logs.clone(), RunNumber::new(unit.retry, 0));
         let mut context = self.context.clone();
         context.cancel = unit.cancel.clone();
         context
@@ -119,8 +122,9 @@ impl StageRunner {
                 ..UnitProgress::default()
             })),
             Event::TestStarted { id, log } => glimpse.send_modify(|glimpse| {
-                glimpse.test = Some(id);
-                glimpse.log = Some(dir.join(log));
+                let log = dir.join(log);
+                logs.begin_test(&log, run, &id);
+                (glimpse.test, glimpse.log) = (Some(id), Some(log));
             }),
             _ => {}
         });

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use perflane_dsi::host::{Command, Ending};
 use perflane_dsi::{Error, Ran, Result, Shell};
 use perflane_fleet::artifacts::ArtifactPath;
-use perflane_fleet::records::{Script, TestDetail, TestResult, TestStatus, UnitResult};
+use perflane_fleet::records::{RunNumber, Script, TestDetail, TestResult, TestStatus, UnitResult};
 use perflane_formats::junit;
 use perflane_formats::results::{Reader, Results};
 use perflane_scheduler::{BuildId, ClusterKey};
@@ -102,15 +102,17 @@ impl StageRunner {
         shell.ok_or_else(|| Error::infrastructure("the task is not set up"))
     }
 
-    /// Runs the command of `test`, or else the task's `setup`.
+    /// Runs the command of a test, given with the number of its batch's part, or else `setup`.
     pub(super) async fn command(
         &self,
         unit: &Assignment<'_>,
-        test: Option<&str>,
+        test: Option<(&str, u32)>,
         command: Command,
         readers: &mut Vec<Reader>,
     ) -> Result<(Ran, PathBuf)> {
         let log = self.scratch.file("output.log");
+        let run = test.map(|(_, part)| RunNumber::new(unit.retry, part));
+        unit.logs.begin_command(&log, run);
         unit.glimpse.send_replace(UnitProgress {
             log: Some(log.clone()),
             ..UnitProgress::default()
@@ -118,7 +120,7 @@ impl StageRunner {
         let command = command.timeout(unit.timeout);
         let (shell, cancel) = (self.shell()?, unit.cancel);
         let ran = match test {
-            Some(name) => shell.run_test(name, command, &log, readers, cancel).await?,
+            Some((name, _)) => shell.run_test(name, command, &log, readers, cancel).await?,
             None => shell.run_reading(command, &log, readers, cancel).await?,
         };
         Ok((ran, log))
@@ -138,7 +140,7 @@ impl StageRunner {
         let reports = Reports::begin(shell, script).await?;
         let mut reading = Reading::begin(shell, unit.detail, name).await?;
         let (ran, log) = self
-            .command(unit, Some(name), command, &mut reading.readers)
+            .command(unit, Some((name, 0)), command, &mut reading.readers)
             .await?;
         let kept = self.keep_log(unit, "output", &log).await?;
         result.timed_out = matches!(ran.ending, Ending::TimedOut(_));

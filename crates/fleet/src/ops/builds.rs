@@ -10,7 +10,7 @@ use crate::ops::{Fleet, StoreEvent, Update};
 use crate::ports::store::Page;
 use crate::records::keys::{self, CHUNK, Part};
 use crate::records::{
-    Build, BuildDetail, Detailed, Holder, Inputs, Job, PlannedUnit, Progress, Unit,
+    Build, BuildDetail, Detailed, Holder, Inputs, Job, LiveLog, PlannedUnit, Progress, Unit,
 };
 
 const CHUNKS_IN_PAGE: u32 = 32;
@@ -47,7 +47,7 @@ pub struct BuildPage {
 }
 
 /// A position in the plan, and the progress that a worker last reported for it.
-type Report = (u32, Progress);
+pub(super) type Report = (u32, Detailed<Progress, Vec<LiveLog>>);
 
 /// A unit that a worker holds.
 pub struct Running {
@@ -293,6 +293,13 @@ impl Fleet {
         Ok(units)
     }
 
+    /// None too if it cannot be read.
+    pub async fn unit(&self, id: &BuildId, number: u32) -> Result<Option<Unit>, Error> {
+        let key = keys::part(id, Part::Units(number / CHUNK));
+        let chunk = self.readable::<Vec<Unit>>(&key).await?;
+        Ok(chunk.and_then(|units| units.into_iter().nth((number % CHUNK) as usize)))
+    }
+
     /// The units of the plan at `position` and at some of those that follow; never none.
     pub async fn plan_from(&self, id: &BuildId, position: u32) -> Result<Vec<PlannedUnit>, Error> {
         let key = keys::part(id, Part::Plan(position / CHUNK));
@@ -330,6 +337,15 @@ impl Fleet {
 
     /// The units of a build that workers hold at this moment.
     pub async fn running(&self, id: &BuildId) -> Result<Vec<Running>, Error> {
+        let running = self.running_with_logs(id).await?;
+        Ok(running.into_iter().map(|(running, _)| running).collect())
+    }
+
+    /// Like [`Fleet::running`], with the logs that each worker can send.
+    pub async fn running_with_logs(
+        &self,
+        id: &BuildId,
+    ) -> Result<Vec<(Running, Vec<LiveLog>)>, Error> {
         let mut jobs = self.jobs(id).await?;
         jobs.retain(|job| job.has_units() && job.holder().is_some());
         jobs.sort_by_key(|job| job.next);
@@ -346,12 +362,16 @@ impl Fleet {
         let running = |(job, report): (&Seen<Job>, Option<Seen<Report>>)| {
             let chunk = plan[chunks.binary_search(&(job.next / CHUNK)).ok()?].as_ref()?;
             let report = report.map(Seen::into_record).filter(|r| r.0 == job.next);
-            Some(Running {
+            let (progress, logs) = report
+                .map(|(_, r)| (r.record, r.detail))
+                .unwrap_or_default();
+            let running = Running {
                 planned: chunk.get((job.next % CHUNK) as usize)?.clone(),
                 holder: job.holder()?.clone(),
                 attempts: job.attempts,
-                progress: report.map(|(_, progress)| progress).unwrap_or_default(),
-            })
+                progress,
+            };
+            Some((running, logs))
         };
         Ok(jobs.iter().zip(reports).filter_map(running).collect())
     }

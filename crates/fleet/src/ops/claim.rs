@@ -13,12 +13,12 @@ use crate::ops::{Fleet, Presence, StoreEvent, Update};
 use crate::ports::queue::Ticket;
 use crate::ports::store::Write;
 use crate::records::{
-    Activity, Archive, Holder, Job, JobState, JournalEntry, PairedTest, Progress, SavedPairs,
-    Setback, TestDetail, UnitResult, keys,
+    Activity, Archive, Detailed, Holder, Job, JobState, JournalEntry, LiveLog, PairedTest,
+    Progress, SavedPairs, Setback, TestDetail, UnitResult, keys,
 };
 
 pub struct Claim {
-    fleet: Fleet,
+    pub(super) fleet: Fleet,
     job: Seen<Job>,
     token: Token,
     /// False once the job is done, handed back or revoked.
@@ -145,6 +145,16 @@ impl Claim {
 
     /// Shows what the current unit is doing. False if the job has changed meanwhile.
     pub async fn report(&self, progress: &Progress) -> Result<bool, Error> {
+        self.report_with_logs(progress, &[]).await
+    }
+
+    /// Like [`Claim::report`], with the logs that readers may ask for.
+    pub async fn report_with_logs(
+        &self,
+        progress: &Progress,
+        logs: &[LiveLog],
+    ) -> Result<bool, Error> {
+        let progress = Detailed::new(progress, logs);
         let (id, mut write) = (&self.job.id, Write::default());
         write.guard(keys::job(id), Some(self.job.text()));
         write.put(keys::progress(id), encode(&(self.job.next, progress)));

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    BisectPolicy, BisectionStep, Feature, Features, Machine, Observation, PairedTest, Pairing,
+    BisectPolicy, BisectionStep, Feature, Features, Machine, Observation, OtherRun, PairedTest,
+    Pairing,
 };
 use crate::ports::artifacts::Digest;
 
@@ -214,6 +215,9 @@ pub struct TestDetail {
     /// Its command ended as a shell does that cannot find or run a program.
     #[serde(skip_serializing_if = "is_default")]
     pub lacked_program: bool,
+    /// The unit's first test holds those of all its tests, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_runs: Vec<OtherRun>,
 }
 
 /// A run of a test that failed.

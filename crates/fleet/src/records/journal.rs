@@ -145,7 +145,7 @@ pub struct FailedCheck {
 }
 
 /// Output: all of it if it is short, or else its end and the artifact that has the rest.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Log {
     pub tail: String,
     pub whole: Option<ArtifactPath>,

@@ -119,6 +119,11 @@ pub(crate) fn progress(id: &JobId) -> String {
     format!("{}/progress", job(id))
 }
 
+/// An expiring key: the pieces of a claim's logs that readers want. The pieces go below it.
+pub(crate) fn log_requests(build: &BuildId, claim: &str) -> String {
+    format!("live-log/{}/{}", escape(&build.0), escape(claim))
+}
+
 pub(crate) fn pairs(id: &JobId) -> String {
     format!("{}/pairs", job(id))
 }

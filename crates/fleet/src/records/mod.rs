@@ -10,6 +10,7 @@ mod features;
 mod job;
 mod journal;
 pub(crate) mod keys;
+mod logs;
 mod machine;
 mod observation;
 mod pairing;
@@ -33,6 +34,7 @@ pub use job::{Holder, Job, JobState, Progress};
 pub use journal::{
     Archive, Counts, FailedCheck, JournalEntry, Log, Setback, TestResult, TestStatus, UnitResult,
 };
+pub use logs::{LiveLog, OtherRun, RunNumber};
 pub use machine::Machine;
 pub use observation::Observation;
 pub use pairing::{Pairing, Side};

@@ -7,14 +7,15 @@ use serde_json::Value;
 
 use crate::files::lanes::LanesInForce;
 use crate::files::notify::Target;
+use crate::ops::builds::Report;
 use crate::ops::clusters::Intent;
 use crate::ops::totals::Totals;
 use crate::ops::usage::DayUsage;
 use crate::ops::{Layout, Notification, ScalingTotals};
 use crate::records::keys::{self, unescape};
 use crate::records::{
-    Abilities, Build, BuildDetail, Detailed, Features, Inputs, Job, PlannedUnit, Progress,
-    SavedPairs, Tally, Unit, Worker,
+    Abilities, Build, BuildDetail, Detailed, Features, Inputs, Job, PlannedUnit, SavedPairs, Tally,
+    Unit, Worker,
 };
 
 pub(super) type Check = fn(&str) -> serde_json::Result<()>;
@@ -101,7 +102,7 @@ pub(super) fn kind_of(key: &str) -> Option<Kind> {
             Remedy::Recount(id(build)),
             "the build's results are counted again",
         ),
-        ["build", _, "job", _, "progress"] => lost(is::<(u32, Progress)>, "nothing is lost"),
+        ["build", _, "job", _, "progress"] => lost(is::<Report>, "nothing is lost"),
         ["build", _, "job", _, "pairs"] => lost(is::<SavedPairs>, "those pairs run again"),
         ["build", _, "callbacks"] => lost(is::<Vec<Target>>, "nobody is notified of the build"),
         ["build", _, "promoted"] => lost(is::<Timestamp>, "the build is no longer promoted"),
