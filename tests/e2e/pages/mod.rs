@@ -1,5 +1,6 @@
 //! The web pages, in a real browser.
 
+mod archives;
 mod bisections;
 mod browser;
 mod causes;
