@@ -31,6 +31,9 @@ export class LogWindow {
   #first = 0;
   /** Where this code has left the view, so that a move by the reader can be told apart. */
   #ownTop = 0;
+  /** The first row in view, and where it was. */
+  #anchor;
+  #size;
   #painted = new WeakMap();
   #owner;
 
@@ -46,7 +49,7 @@ export class LogWindow {
       event.key === "Home" ? this.goTo(0) : this.goToEnd();
     };
     this.element = h("div.log-window", { tabindex: 0, role: "region", "aria-label": label, onscroll, onkeydown });
-    new ResizeObserver(() => this.#fill()).observe(this.element);
+    new ResizeObserver(() => this.#rewrap()).observe(this.element);
   }
 
   /** Draws `text`, or what has changed in it, and keeps the reader's place. */
@@ -67,11 +70,7 @@ export class LogWindow {
     if (!box.children[place - this.#first]) this.#restart(place);
     const block = box.children[place - this.#first];
     const target = selector && block.querySelector(selector);
-    // The first round adds the blocks that make room for the second.
-    for (let round = 0; round < 2; round++) {
-      box.scrollTop += this.#topOf(target ?? block) - (target ? box.clientHeight / 3 : 0);
-      this.#fill();
-    }
+    this.#put(target ?? block, target ? box.clientHeight / 3 : 0);
   }
 
   goToEnd() {
@@ -82,7 +81,26 @@ export class LogWindow {
   /** The rows that are in view. */
   visibleRows() {
     const isVisible = (element) => this.#topOf(element) < this.element.clientHeight && this.#topOf(element) + element.offsetHeight > 1;
-    return [...this.element.children].flatMap((block, at) => (isVisible(block) ? [...block.children].filter(isVisible) : []).map((row) => ({ place: this.#first + at, line: Number(row.dataset.line) })));
+    const rowsOf = (block) => (isVisible(block) ? [...block.children].filter(isVisible) : []);
+    return [...this.element.children].flatMap((block, at) => rowsOf(block).map((row) => ({ row, place: this.#first + at, line: Number(row.dataset.line) })));
+  }
+
+  /** At another width lines wrap elsewhere, which would move the reader's line out of view. */
+  #rewrap() {
+    const [box, anchor] = [this.element, this.#anchor];
+    const size = `${box.clientWidth} ${box.clientHeight}`;
+    if (size === this.#size) return;
+    this.#size = size;
+    if (anchor?.row.isConnected && !this.follows) this.#put(anchor.row, anchor.top);
+    else this.#fill();
+  }
+
+  #put(element, top) {
+    // The first round adds the blocks that make room for the second.
+    for (let round = 0; round < 2 && element.isConnected; round++) {
+      this.element.scrollTop += this.#topOf(element) - top;
+      this.#fill();
+    }
   }
 
   #topOf(element) {
@@ -91,6 +109,7 @@ export class LogWindow {
 
   /** Tells whether the reader has scrolled since this code last did. */
   #noticeReader() {
+    this.#rewrap();
     const { scrollTop, scrollHeight, clientHeight, children } = this.element;
     if (scrollTop === this.#ownTop) return false;
     this.#ownTop = scrollTop;
@@ -134,7 +153,7 @@ export class LogWindow {
   /** Adds the blocks near the view and removes the far ones, without moving what is in view. */
   #fill() {
     const box = this.element;
-    if (!this.text || !box.isConnected) return;
+    if (!box.firstChild || !box.isConnected) return;
     const margin = MARGIN * Math.max(box.clientHeight, innerHeight);
     const below = () => box.scrollHeight - box.scrollTop - box.clientHeight;
     const next = () => this.#first + box.children.length;
@@ -152,6 +171,8 @@ export class LogWindow {
     while (isSpare(box.lastChild, below())) box.lastChild.remove();
     if (this.follows) box.scrollTop = box.scrollHeight;
     this.#ownTop = box.scrollTop;
+    const row = this.visibleRows()[0]?.row;
+    this.#anchor = row && { row, top: this.#topOf(row) };
     this.#owner.moved();
   }
 }

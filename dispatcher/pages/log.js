@@ -71,37 +71,47 @@ export async function load(id, previous) {
   const news = isFinal ? { ...previous.news, ended: [] } : await get(["builds", id, "test-logs"], { task, test, after: previous?.news.after });
   const ended = [...(previous?.ended ?? []), ...news.ended];
   const logs = named([...ended, ...news.running]);
-  const log = chosen(logs, previous?.log);
+  const before = previous?.log;
+  if (before?.name === setting("run") && !logs.some(({ name }) => name === before.name)) {
+    // A run that is being retried is listed again only once the retry has ended.
+    logs.unshift({ ...before, label: "an earlier run", status: null, message: null, live: null, tail: "", is_whole: true });
+  }
+  const log = chosen(logs, before);
   const file = log && fileOf(id, log, previous?.file, news.artifacts_expired);
   if (previous?.file !== file) previous?.file?.stop();
-  const isSame = log && log.name === previous?.log?.name;
-  const tail = isSame && log.tail === previous.log.tail ? previous.tail : LogText.of(log?.tail ?? "");
+  // The samples of a paired test have one name, and a live log each.
+  const isSame = log && log.name === before?.name && (!log.live || (log.live.claim === before.live?.claim && log.live.log === before.live.log));
+  const tail = isSame && log.tail === before.tail ? previous.tail : LogText.of(log?.tail ?? "");
   // The text so far stays on show until its longer form is there, and if its worker is lost.
   const earlier = isSame ? wholeOf(previous) : null;
   return { id, task, test, news, ended, logs, log, file, tail, earlier };
 }
 
+/** The output from its first line on, if the page has that. */
 function wholeOf({ log, file, tail, earlier }) {
   return file?.text ?? (log.is_whole && tail.bytes ? tail : earlier);
 }
 
 /** What is not shown, and why. */
-function shortfall(data) {
-  const { log, file, news, earlier } = data;
+function shortfall({ log, file, news, earlier }) {
   const shown = earlier ? "The end of the output may be missing" : "This is only the end of the output";
   if (log.artifact && news.artifacts_expired) return `${shown}: retention has removed the rest.`;
   if (file?.failure) return `${shown}: ${file.failure.message}.`;
   if (file?.isCut) return `This is the first ${bytes(MOST_BYTES)} of the output. The download has all of it.`;
-  if (file && !wholeOf(data)) {
-    const progress = log.live ? ` from the worker (${bytes(file.received.bytes)} of ${bytes(log.live.bytes)})` : "";
-    return `${shown}. The rest is being fetched${progress}.`;
-  }
   if (log.live?.bytes >= HEAD_BYTES) return `The output has passed ${bytes(HEAD_BYTES)}. Its last 4 MiB follow when the command ends, and what lies between is not kept.`;
   if (!file && !log.is_whole) {
     const rest = log.status === "running" ? "which sends the rest only when the test ends" : "which did not record where the rest is";
     return `${shown}: its worker runs an earlier release of perflane, ${rest}.`;
   }
-  return earlier && !file && !log.tail ? `${shown}. What is shown was not stored, and goes when you leave this page.` : null;
+  const isUnstored = earlier && !file && !log.tail && log.status !== "running";
+  return isUnstored && `${shown}: this is what the page received while it ran.`;
+}
+
+/** What is under way. It goes below the log, which then stays in its place when this changes. */
+function activity({ log, file, earlier }) {
+  const progress = file?.received ? ` from the worker: ${bytes(file.received.bytes)} of ${bytes(log.live.bytes)}` : "";
+  const isFetching = file && !file.text && !file.failure;
+  return dotted(log.status === "running" && log.message, isFetching && `${earlier ? "Fetching" : "This is only the end. Fetching"} the whole output${progress}`);
 }
 
 function downloadOf(data) {
@@ -123,14 +133,15 @@ function run(data) {
   const shared = log.test_count > 1 ? `, with ${count(log.test_count - 1, "other test")}` : "";
   const pick = (name) => choose({ run: name, line: null, match: null });
   const runs = logs.length > 1 && select("Run", logs.map(({ name, label }) => [name, label]), log.name, pick);
-  const [missing, isRunning] = [shortfall(data), log.status === "running"];
+  const [missing, doing, isRunning] = [shortfall(data), activity(data), log.status === "running"];
   return section(
     "log",
     [log.status ? badge(log.status) : "Ran", ` on ${log.worker}${shared}`],
     h("div.controls", runs, downloadOf(data)),
-    log.message && h(isRunning ? "p.stage" : "p.notice", { "data-key": "message" }, log.message),
-    wholeOf(data) || tail.bytes || file ? viewerPlace() : empty(`It has printed nothing${isRunning ? " yet" : ""}.`),
+    !isRunning && log.message && h("p.notice", log.message),
     missing && h("p.notice", { id: "shortfall" }, missing),
+    wholeOf(data) || tail.bytes || file ? viewerPlace() : empty(`It has printed nothing${isRunning ? " yet" : ""}.`),
+    doing && h("p.activity", doing),
   );
 }
 
@@ -139,7 +150,7 @@ export function view(data) {
   return [
     h("h1", title(data)),
     h("p.subtitle", `Task ${data.task} of build `, link(address(["builds", data.id]), data.id)),
-    isLost && h("p.notice", "The output that this address names was not kept. This is the latest."),
+    isLost && h("p.notice", `The output that this address names is not stored${data.log.status === "running" ? " so far" : ""}. This is that of the latest run.`),
     data.log ? run(data) : empty(data.news.build_has_ended ? "This build has no output of such a test." : "This test has no output yet."),
   ];
 }

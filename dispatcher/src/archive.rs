@@ -23,7 +23,7 @@ const LIST_WITHIN: Duration = Duration::from_secs(45);
 pub(crate) struct ArchiveListing {
     entries: Vec<ArchiveEntry>,
     /// Why the list may lack entries: the archive is damaged, or too large.
-    incomplete: Option<String>,
+    pub(crate) incomplete: Option<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

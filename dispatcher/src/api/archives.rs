@@ -69,9 +69,15 @@ async fn read_archive<T: Send + 'static>(
 pub(super) async fn list(
     State(dispatcher): State<Dispatcher>,
     Path((id, name)): Path<(BuildId, String)>,
-) -> Result<Json<ArchiveListing>, Error> {
+) -> Result<Response, Error> {
     let listing = read_archive(&dispatcher, (&id, &name), |packed| archive::list(packed));
-    Ok(Json(listing.await?.await))
+    let listing = listing.await?.await;
+    // The page of each folder needs the list, and making it reads the whole archive.
+    let caching = match listing.incomplete {
+        None => "private, max-age=600",
+        Some(_) => "no-store",
+    };
+    Ok(([(header::CACHE_CONTROL, caching)], Json(listing)).into_response())
 }
 
 /// Download one file of an archive

@@ -127,7 +127,6 @@ fn a_damaged_a_missing_and_an_expired_archive_each_say_so() {
     browser.await_text("there is no archive `other.tar.gz`");
     rig.write("new.yml", format!("{LANES}\nretention: {{artifacts: 1s}}"));
     rig.expect(0, &["lanes", "apply", "new.yml"]);
-    open(&site, &archive);
     rig.await_build(id, |build| build["artifacts_expired"] == true);
     open(&site, &archive);
     browser.await_text("retention has removed the archives");

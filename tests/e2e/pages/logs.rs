@@ -191,6 +191,11 @@ fn a_million_lines_and_an_enormous_one_are_searched_without_being_drawn() {
     browser.open(browser.evaluate("location.href").as_str().unwrap());
     browser.await_text(&format!("2 of {found}\n"));
     site.await_line(177_777, "177777");
+    for width in [200, 1200] {
+        browser.set_width(width);
+        browser.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))");
+    }
+    site.await_line(177_777, "177777");
     browser.click("//button[.='Previous']");
     browser.click("//button[.='Previous']");
     browser.await_text(&format!("{found} of {found}"));
@@ -280,10 +285,10 @@ fn each_test_of_a_staged_task_has_its_whole_log_while_the_task_runs() {
 fn a_retried_test_and_a_retried_batch_keep_the_whole_log_of_each_run() {
     let Some(site) = Site::start() else { return };
     let (browser, _worker) = (&site.browser, site.rig.worker(&[]));
-    let cmd = r#"if mkdir $RIG/ran; then run=first fault='<failure/>'; else run=second; fi
+    let cmd = r#"if mkdir $RIG/ran 2>&-; then run=first fault='<failure/>'; else run=second; fi
         seq -f $run%g 2000
         echo "<testsuite><testcase name='a'>$fault</testcase></testsuite>" > r.xml"#;
-    let plain = json!({"tests": ["a"], "cmd": cmd.replace("ran;", "ran 2>&-;"), "junit": "r.xml", "retries": 1});
+    let plain = json!({"tests": ["a"], "cmd": cmd, "junit": "r.xml", "retries": 1});
     let mut batch = plain.clone();
     batch["batch"] = "60s".into();
     for task in [plain, batch] {
@@ -338,4 +343,23 @@ fn a_worker_of_an_earlier_release_gives_the_end_and_the_page_says_so() {
     rig.await_build(id.as_str().unwrap(), |b| b["artifacts_expired"] == true);
     site.open_log(id.as_str().unwrap(), "a");
     browser.await_text("retention has removed the rest");
+}
+
+#[test]
+fn a_chosen_line_stays_on_show_while_its_test_is_retried() {
+    let Some(site) = Site::start() else { return };
+    let (browser, _worker) = (&site.browser, site.rig.worker(&[]));
+    let cmd = ". $RIG/gate; if mkdir $RIG/ran; then seq 2000; gate 1; false; else gate 2; fi";
+    site.open_log(
+        &site.submit(json!({"tests": ["a"], "cmd": cmd, "retries": 1})),
+        "a",
+    );
+    browser.click("//a[@aria-label='Line 1999']");
+    site.rig.open("1");
+    browser.await_text("retry 1 · running");
+    site.await_line(1999, "1999");
+    site.rig.open("2");
+    browser.await_text("exited with status 1");
+    site.await_line(1999, "1999");
+    assert_eq!(browser.errors(), json!([]));
 }
