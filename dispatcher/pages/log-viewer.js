@@ -132,7 +132,7 @@ export class Viewer {
 
   #marks(place) {
     const search = this.#search;
-    if (!search) return [];
+    if (!search?.text.blocks[place]) return [];
     const of = (block, shift) =>
       search.starts(block).map((start) => ({
         from: start - shift,
