@@ -1,6 +1,6 @@
 // The files of an archive. The address holds the `folder`, a `filter`, or the number of an `entry`.
 
-import { address, get, redraw, remember, setting } from "./api.js";
+import { address, get, narrow, redraw, setting } from "./api.js";
 import { empty, h, link, search, section, some, table } from "./dom.js";
 import { bytes, count } from "./format.js";
 import { MOST_BYTES, StoredFile } from "./log-fetch.js";
@@ -78,13 +78,9 @@ function listing(data) {
   const [folder, filter] = [partsOf(setting("folder") ?? ""), setting("filter") ?? ""];
   if (data.listed?.filter !== filter) data.listed = { filter, all: filter ? matching(data.entries, folder, filter) : childrenOf(data.entries, folder) };
   const [entries, more] = some(data.listed.all, shown, "rows", redraw);
-  const change = (words) => {
-    remember({ filter: words });
-    redraw();
-  };
   const keys = entries.map((entry) => entry.number ?? `${entry.name}/`);
   const rows = entries.length ? table(["Name", "Size>", "File>"], entries.map((entry) => row(data, entry)), keys) : empty(filter ? "No file matches." : "There are no files here.");
-  return section("files", trail(data, folder), search("Filter by name", filter, change), rows, more);
+  return section("files", trail(data, folder), search("Filter by name", filter, narrow("filter")), rows, more);
 }
 
 function content({ entry, file }) {

@@ -22,9 +22,9 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) fn start() -> Option<Self> {
-        let rig = Rig::on_servers()?;
+        let (rig, browser) = super::on_servers()?;
         Some(Self {
-            browser: Browser::start(&rig)?,
+            browser,
             dispatcher: rig.dispatcher(LANES, &[]),
             rig,
         })
