@@ -1,7 +1,10 @@
 // Buttons that change something. Each acts once, says what happened, and may ask first.
 
 import { Refusal, Silence, refresh } from "./api.js";
-import { h, update } from "./dom.js";
+import { h } from "./dom.js";
+
+/** How long an outcome waits for the page to show it too. */
+const REFRESH_PATIENCE_MS = 10_000;
 
 let isBusy = false;
 
@@ -25,10 +28,15 @@ function ask(question, yes) {
   });
 }
 
-function say(kind, ...content) {
+function show(...message) {
   const outcome = document.getElementById("outcome");
-  const close = h("button", { "aria-label": "Close this message", onclick: () => update(outcome) }, "×");
-  outcome.replaceChildren(h(`div.${kind}`, h("p", content), kind !== "pending" && close));
+  if (outcome.contains(document.activeElement)) document.getElementById("main").focus({ preventScroll: true });
+  outcome.replaceChildren(...message);
+}
+
+function say(kind, ...content) {
+  const close = h("button", { "aria-label": "Close this message", onclick: () => show() }, "×");
+  show(h(`div.${kind}`, h("p", content), kind !== "pending" && close));
 }
 
 /**
@@ -44,7 +52,7 @@ export async function perform(label, { question, yes = label, run }) {
     say("pending", `${label}…`);
     try {
       const words = await run();
-      await refresh();
+      await Promise.race([refresh(), new Promise((resolve) => setTimeout(resolve, REFRESH_PATIENCE_MS))]);
       say("passed", words);
     } catch (error) {
       if (!(error instanceof Refusal || error instanceof Silence)) reportError(error);

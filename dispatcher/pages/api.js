@@ -11,6 +11,9 @@ export class Refusal extends Error {
   }
 }
 
+/** Whether asking again would get the same answer. */
+export const isLasting = (error) => error instanceof Refusal && error.status < 500 && error.status !== 429;
+
 export class Silence extends Error {
   message = "the dispatcher does not answer";
 }
@@ -56,7 +59,7 @@ export async function send(method, parts, body, query) {
     unanswered.delete(request);
     return answer;
   } catch (error) {
-    if (error instanceof Refusal && error.status < 500) unanswered.delete(request);
+    if (isLasting(error)) unanswered.delete(request);
     throw error;
   }
 }

@@ -1,6 +1,6 @@
 // One build.
 
-import { Refusal, address, get, narrow, redraw, setting } from "./api.js";
+import { address, get, isLasting, narrow, redraw, setting } from "./api.js";
 import { done, progress, tally, whyItWaits } from "./builds.js";
 import { badge, empty, h, link, search, section, some, table, tiles } from "./dom.js";
 import * as explain from "./explain.js";
@@ -37,7 +37,7 @@ async function compare(id, build) {
   try {
     return await get(["builds", id, "comparison"]);
   } catch (error) {
-    if (error instanceof Refusal && build.failed_checks > 0) return null;
+    if (isLasting(error) && build.failed_checks > 0) return null;
     throw error;
   }
 }

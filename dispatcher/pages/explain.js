@@ -1,6 +1,6 @@
 // What differs between a build and its baseline, and what its hosts did meanwhile.
 
-import { Refusal, address, choose, get, redraw, setting } from "./api.js";
+import { address, choose, get, isLasting, redraw, setting } from "./api.js";
 import { empty, h, link, section, select, some, table } from "./dom.js";
 import { bytes, dotted, signed, taskName, testName } from "./format.js";
 
@@ -13,7 +13,7 @@ export async function load(id) {
     const explanation = await get(["builds", id, "explanation"], { baseline: setting("baseline") });
     return explanation.baseline ? explanation : null;
   } catch (error) {
-    if (error instanceof Refusal) return { refusal: error.message };
+    if (isLasting(error)) return { refusal: error.message };
     throw error;
   }
 }

@@ -3,7 +3,7 @@
 // A page has `load(id, previous, rest)`, which fetches its data, `title(data)` and `view(data)`.
 // It may have `drawn(data)`, which runs once its elements are in the document.
 
-import { Refusal, Silence, abandonRequests } from "./api.js";
+import { Refusal, Silence, abandonRequests, get } from "./api.js";
 import { h, link, update } from "./dom.js";
 import { watchDispatcher } from "./heartbeat.js";
 import { describeHolder, loadRights } from "./rights.js";
@@ -21,7 +21,7 @@ const MODULES = {
 
 const [area, id, ...rest] = location.pathname.split("/").slice(1).map(decodeURIComponent);
 const isLog = area === "builds" && id && new URLSearchParams(location.search).has("test");
-const page = await import(`./${isLog ? "log" : MODULES[area][rest.length ? 2 : id ? 1 : 0]}.js`);
+const page = await import(`./${isLog ? "log" : MODULES[area][rest.length ? 2 : id ? 1 : 0]}.js`).catch(standIn);
 const main = document.getElementById("main");
 let data;
 /** Why the dispatcher is not well, and why the last load failed. */
@@ -30,6 +30,18 @@ let isStale = false;
 let wake = () => {};
 /** Those who wait for a load that has not begun yet. */
 const waiting = [];
+
+/** A browser never asks again for a module that it could not fetch, so the whole page is reloaded. */
+function standIn(error) {
+  if (!(error instanceof TypeError)) throw error;
+  const load = async () => {
+    await get(["rights"]);
+    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    location.reload();
+    throw new Silence();
+  };
+  return { load };
+}
 
 function draw() {
   if (!data) return;

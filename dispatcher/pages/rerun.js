@@ -31,18 +31,19 @@ function locally(build) {
 
 function ofTask(build, task) {
   const has = (list) => list?.some((one) => taskName(one) === task && !one.spoiled);
-  const dir = `work-${build.id}`;
+  const dir = `${build.id}-${task.replace(/\W+/g, "-").slice(0, 40)}`;
   if (has(build.plain_tasks) && !has(build.plain_tasks_with_hosts) && !build.artifacts_expired) {
     const binary = build.has_binary ? ` --binary ${dir}/perflane-binary` : "";
-    return remoteCommands(`perflane fetch ${build.id} ${dir} --inputs ${only(task)}`, `perflane run ${dir}/perflane-task.yml${binary}`);
+    return remoteCommands(`perflane fetch ${build.id} ${dir} --inputs ${only(task)} &&`, `perflane run ${dir}/perflane-task.yml${binary}`);
   }
   if (!has(build.plain_tasks) && has(build.archives)) {
     // Each of several work directories gets a folder.
     const isAlone = build.archives.filter((one) => taskName(one) === task && !one.spoiled).length === 1;
-    const run = isAlone ? `cd ${dir} && perflane dsi all` : `for file in ${dir}/*/bootstrap.yml; do (cd "\${file%/*}" && perflane dsi all); done`;
-    return remoteCommands(`perflane fetch ${build.id} ${dir} --local ${only(task)}`, run);
+    const run = isAlone ? `(cd ${dir} && perflane dsi all)` : `for file in ${dir}/*/bootstrap.yml; do (cd "\${file%/*}" && perflane dsi all); done`;
+    return remoteCommands(`perflane fetch ${build.id} ${dir} --local ${only(task)} &&`, run);
   }
   const where = `Where it was submitted from${build.revision ? `, at revision ${short(build.revision)}` : ""}${build.has_binary ? ", adding your --binary" : ""}:`;
-  const run = build.file && commands(`perflane run ${quoted(build.file.replace(/^-/, "./-"))} ${only(task)}`);
+  const settings = Object.entries(build.set ?? {}).map(([key, value]) => ` --set=${quoted(`${key}=${value}`)}`).join("");
+  const run = build.file && commands(`perflane run ${quoted(build.file.replace(/^-/, "./-"))} ${only(task)}${settings}`);
   return run ? [h("p", where), run] : h("p", "This takes the task's build file, or its work directory once that is stored.");
 }

@@ -71,7 +71,7 @@ function group([key, changes]) {
     size(change), number(change.before), number(change.after), [h("span.id", range(change)), causes(change)], ticketOf(change),
   ];
   const rows = table(["Metric", "Change>", "Before>", "After>", "Revisions", "Ticket"], first.map(row), first.map(({ id }) => id));
-  return h("article", { "data-key": key }, h("div.heading", heading, triage(changes)), rows, more);
+  return h("article", { "data-key": changes.map(({ id }) => id).sort()[0] }, h("div.heading", heading, triage(changes)), rows, more);
 }
 
 function metrics({ series, total }) {

@@ -1,7 +1,7 @@
 // A build's metrics, against their baseline.
 
 import { address, narrow, redraw, setting } from "./api.js";
-import { commands, remoteCommands } from "./commands.js";
+import { commands, remoteCommands, tokenHint } from "./commands.js";
 import { badge, empty, h, link, search, section, some, svg, table } from "./dom.js";
 import { count, dotted, matcher, number, signed, taskName, testName } from "./format.js";
 
@@ -40,7 +40,8 @@ export function metrics({ tests, comparison }) {
     comparison && h("small", `against ${comparison.against}`),
     (all.length > 10 || setting("metric")) && search("Find metrics", setting("metric"), narrow("metric")));
   const notes = comparison?.notes.map((note) => h("p.notice", note));
-  const settle = comparison?.settle && [h("p", "To settle what is inconclusive, where the build was submitted from:"), (comparison.settle.startsWith("perflane run") ? commands : remoteCommands)(comparison.settle)];
+  const isLocal = comparison?.settle?.startsWith("perflane run");
+  const settle = comparison?.settle && [h("p", "To settle what is inconclusive, where the build was submitted from:"), isLocal ? commands(comparison.settle) : [remoteCommands(comparison.settle), tokenHint("one with the role submit")]];
   const content = found.length ? table(headings, rows.map(row), keys) : empty("No metric matches.");
   return all.length > 0 && section("metrics", "Metrics", controls, notes, content, more, settle);
 }

@@ -1,5 +1,7 @@
 //! A build as a summary, in full, and as what is new since a client last asked.
 
+use std::collections::BTreeMap;
+
 use perflane_fleet::artifacts::ArtifactPath;
 use perflane_fleet::records::{
     Build, BuildStatus, Counts, JournalEntry, Origin, Tally, Task, TestStatus,
@@ -74,6 +76,9 @@ pub struct BuildView {
     /// The name of its build file, where it was submitted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    /// The keys of `runtime` that its submitter set.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub set: BTreeMap<String, String>,
     /// Whether a binary was sent with it.
     #[serde(default)]
     pub has_binary: bool,
@@ -335,6 +340,7 @@ impl Dispatcher {
             plain_tasks: plain.map(name).collect(),
             plain_tasks_with_hosts: with_hosts.map(name).collect(),
             file: detail.file,
+            set: detail.set,
             has_binary,
             artifacts: self.artifacts.locate(&ArtifactPath::of_build(id)),
             warnings: Vec::new(),

@@ -26,11 +26,16 @@ impl BuildFilter {
     fn admits(&self, build: &Build) -> bool {
         let origin = &build.origin;
         self.status.is_none_or(|status| status == build.status())
-            && self.kind.is_none_or(|kind| origin.kind == Some(kind))
+            && self.kind.is_none_or(|kind| kind == kind_of(build))
             && (self.lane.as_ref()).is_none_or(|lane| lane == build.lane.as_str())
             && (self.project.as_ref()).is_none_or(|project| *project == origin.project)
             && (self.search.as_ref()).is_none_or(|search| has_words(build, search))
     }
+}
+
+/// The trends, too, take a build of no kind for mainline.
+fn kind_of(build: &Build) -> Kind {
+    build.origin.kind.unwrap_or(Kind::Mainline)
 }
 
 fn has_words(build: &Build, search: &str) -> bool {
@@ -46,10 +51,9 @@ fn has_words(build: &Build, search: &str) -> bool {
     ] {
         text.extend([" ", fact.as_deref().unwrap_or_default()]);
     }
-    text += match origin.kind {
-        Some(Kind::Patch) => " patch",
-        Some(Kind::Mainline) => " mainline",
-        None => "",
+    text += match kind_of(build) {
+        Kind::Patch => " patch",
+        Kind::Mainline => " mainline",
     };
     let (text, search) = (text.to_lowercase(), search.to_lowercase());
     // The list puts a dot between facts, and people copy it along with them.

@@ -134,12 +134,22 @@ impl Browser {
         });
     }
 
-    /// The clicks are far enough apart for the page to change between them.
+    /// The second click lands on whatever the first has left in that place.
     pub(super) fn double_click(&self, xpath: &str) {
-        let [down, up] =
-            ["pointerDown", "pointerUp"].map(|kind| json!({"type": kind, "button": 0}));
-        let pause = json!({"type": "pause", "duration": 250});
-        self.use_mouse(xpath, &[down.clone(), up.clone(), pause, down, up]);
+        self.evaluate("addEventListener('mousemove', ({x, y}) => { window.mouse = {x, y} })");
+        self.use_mouse(xpath, &[]);
+        let mut event = eventually("the mouse has moved", || {
+            Some(self.evaluate("window.mouse")).filter(Value::is_object)
+        });
+        for count in [1, 2] {
+            for kind in ["mousePressed", "mouseReleased"] {
+                (event["type"], event["button"]) = (json!(kind), json!("left"));
+                event["clickCount"] = json!(count);
+                let command = json!({"cmd": "Input.dispatchMouseEvent", "params": event});
+                self.send("/goog/cdp/execute", command).unwrap();
+            }
+            self.await_true("!document.body.classList.contains('busy')");
+        }
     }
 
     /// Presses each of `keys` wherever the focus is.

@@ -26,7 +26,7 @@ fn paste(browser: &Browser, words: &str, token: Option<&str>, status: i32) -> St
     let programs = Path::new(env!("CARGO_BIN_EXE_perflane")).parent().unwrap();
     let path = format!("{}:{}", programs.display(), env::var("PATH").unwrap());
     let mut shell = Command::new("sh");
-    shell.args(["-ec", &block]).current_dir(&home).env_clear();
+    shell.args(["-c", &block]).current_dir(&home).env_clear();
     shell.env("PATH", path).env("HOME", home.path());
     shell.envs(token.map(|token| ("PERFLANE_TOKEN", token)));
     expect(status, &shell.output().unwrap())

@@ -16,7 +16,7 @@ fn builds_are_found_beyond_the_first_page_and_the_address_keeps_the_search() {
     let dispatcher = rig.dispatcher("lanes: [{name: main, paused: true}, {name: other}]", &[]);
     let file = rig.gated_build("b", &["a"]);
     let oldest = rig.submit(&[&file, "--branch=Fix/Cache", &format!("--author={MARKUP}")]);
-    let cancelled = rig.submit(&[&file, "--lane=other", "--kind=mainline"]);
+    let cancelled = rig.submit(&[&file, "--lane=other", "--kind=patch"]);
     rig.expect(0, &["cancel", &cancelled]);
     let url = format!("{}/builds", dispatcher.url());
     browser.open(&url);
@@ -37,12 +37,12 @@ fn builds_are_found_beyond_the_first_page_and_the_address_keeps_the_search() {
     assert_usable(&browser);
     browser.click("//select[@aria-label='Status']/option[@value='cancelled']");
     browser.await_text("No build matches.");
-    for filter in ["status=cancelled", "lane=other", "kind=mainline"] {
+    for filter in ["status=cancelled", "lane=other", "kind=patch"] {
         browser.open(&format!("{url}?{filter}"));
         await_list(json!([cancelled]));
     }
 
-    browser.open(&format!("{url}?find=bulk"));
+    browser.open(&format!("{url}?find=bulk&kind=mainline"));
     browser.await_text("Older builds");
     let mut found = listed().as_array().unwrap().clone();
     browser.click("//a[text()='Older builds']");

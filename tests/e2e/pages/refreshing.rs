@@ -8,29 +8,30 @@ use super::{button, on_servers};
 use crate::rig::ONE_LANE;
 
 #[test]
-fn a_frozen_dispatcher_is_noticed_before_the_pages_own_request_gives_up() {
+fn a_freeze_and_its_end_are_both_noticed_before_the_pages_own_request_times_out() {
     let Some((rig, browser)) = on_servers() else {
         return;
     };
     let dispatcher = rig.dispatcher(ONE_LANE, &[]);
     browser.open(&dispatcher.url());
     browser.await_text("No builds yet");
+    // One request is never answered, as when the dispatcher's machine has restarted.
     browser.evaluate(
-        "(window.lost = 0, window.plainFetch = fetch, window.fetch = (url, options) =>
-            plainFetch(url, options).catch((error) => {
-                lost += url.includes('/api/') && error.name === 'TimeoutError';
-                throw error;
-            }))",
+        "((real) => { window.fetch = (url, options) => window.lost || !url.includes('/api/')
+            ? real(url, options)
+            : new Promise((_, fail) => (window.lost = options.signal).onabort = () => fail(lost.reason)) })(fetch)",
     );
+    browser.await_true("'lost' in window");
 
     dispatcher.signal(Signal::SIGSTOP);
     browser.await_text("This page is out of date: the dispatcher does not answer");
-    assert_eq!(browser.evaluate("lost"), 0);
+    assert_eq!(browser.evaluate("lost.aborted"), false);
     dispatcher.signal(Signal::SIGCONT);
 
     let id = rig.submit(&[&rig.gated_build("b", &["a"])]);
     browser.await_text(&id);
     browser.await_true("document.getElementById('trouble').hidden");
+    assert_eq!(browser.evaluate("lost.reason.name"), "AbortError");
 }
 
 #[test]

@@ -61,6 +61,23 @@ fn a_typed_ticket_is_saved_with_the_mark_and_a_group_is_reopened_in_one_step() {
 }
 
 #[test]
+fn a_typed_ticket_outlasts_a_colleagues_mark() {
+    let Some(site) = with_two_groups() else {
+        return;
+    };
+    let browser = &site.browser;
+    browser.press(TICKET, "PERF-3");
+
+    for id in &stored(&site, "id").as_array().unwrap()[..3] {
+        let path = format!("/trends/changes/{}", id.as_str().unwrap());
+        site.api(&path, Some(json!({"state": "acknowledged"})));
+    }
+
+    browser.await_text("r8 made 3 metrics worse on main acknowledged");
+    browser.await_true("document.querySelector('#others [name=ticket]').value === 'PERF-3'");
+}
+
+#[test]
 fn a_double_click_acts_once_and_can_be_undone() {
     let Some(site) = with_two_groups() else {
         return;
