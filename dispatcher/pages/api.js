@@ -44,6 +44,9 @@ async function call(parts, query, options) {
 
 export const get = (parts, query) => call(parts, query, { signal: AbortSignal.any([reads.signal, AbortSignal.timeout(READ_PATIENCE_MS)]) });
 
+/** Aborts when the dispatcher is back after an outage. */
+export const abandoned = () => reads.signal;
+
 export function abandonRequests() {
   reads.abort();
   reads = new AbortController();

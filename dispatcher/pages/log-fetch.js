@@ -1,10 +1,11 @@
 // Fetches whole logs and files, beside the page's own loads.
 
-import { Refusal, Silence, get, redraw } from "./api.js";
+import { Refusal, Silence, abandoned, get, isLasting, redraw } from "./api.js";
 import { LogText } from "./log-text.js";
 
 export const MOST_BYTES = 64 << 20;
 const PATIENCE_MS = 60_000;
+const FIRST_PAUSE_MS = 500;
 const ASK_AGAIN_MS = 300;
 const SNIFFED_BYTES = 8192;
 
@@ -22,6 +23,8 @@ export class StoredFile {
   failure;
   #isBusy = false;
   #stop = new AbortController();
+  /** Each failure doubles the pause before the next try, until an outage ends. */
+  #retry = { at: 0, pause: FIRST_PAUSE_MS, signal: abandoned() };
 
   constructor(path, { refusesBinary } = {}) {
     Object.assign(this, { path, refusesBinary });
@@ -29,13 +32,16 @@ export class StoredFile {
 
   /** Starts to fetch it, unless that is under way, done or refused for good. */
   async fetch() {
-    if (this.#isBusy || this.text || this.isBinary || this.failure?.status < 429) return;
+    if (this.#isBusy || this.text || this.isBinary || isLasting(this.failure)) return;
+    if (this.#retry.signal.aborted) this.#retry = { at: 0, pause: FIRST_PAUSE_MS, signal: abandoned() };
+    if (Date.now() < this.#retry.at) return;
     this.#isBusy = true;
     try {
       await this.#read();
       this.failure = null;
     } catch (error) {
       this.failure = error instanceof Refusal ? error : new Error("the download broke off");
+      this.#retry.at = Date.now() + (this.#retry.pause *= 2);
     }
     this.#isBusy = false;
     redraw();
@@ -51,7 +57,7 @@ export class StoredFile {
       const timer = setTimeout(() => stop.abort(), PATIENCE_MS);
       return step.finally(() => clearTimeout(timer));
     };
-    const response = await unlessStalled(fetch(location.origin + this.path, { signal: stop.signal }));
+    const response = await unlessStalled(fetch(location.origin + this.path, { signal: AbortSignal.any([stop.signal, abandoned()]) }));
     if (!response.ok) throw new Refusal((await response.json()).error, response.status);
     const [reader, text] = [response.body.getReader(), new LogText()];
     for (let chunk; !this.isCut && (chunk = (await unlessStalled(reader.read())).value); ) {

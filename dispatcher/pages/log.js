@@ -157,7 +157,8 @@ export function view(data) {
 
 export function drawn(data) {
   if (!data.log) return;
-  const [whole, { name, status }] = [wholeOf(data), data.log];
+  const [whole, { name, status, kind }] = [wholeOf(data), data.log];
   viewer ??= new Viewer("The log");
-  viewer.show(whole ?? data.tail, { name, pin: { run: name }, isExcerpt: !whole, isGrowing: status === "running", startsAtEnd: true });
+  // A set-up that succeeds is not stored, so the address must not stay on it.
+  viewer.show(whole ?? data.tail, { name, pin: kind === "set_up" ? {} : { run: name }, isExcerpt: !whole, isGrowing: status === "running", startsAtEnd: true });
 }

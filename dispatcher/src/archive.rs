@@ -5,7 +5,7 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use flate2::read::GzDecoder;
 use serde::Serialize;
@@ -16,8 +16,6 @@ const MOST_ENTRIES: usize = 100_000;
 const MOST_NAME_BYTES: usize = 16 << 20;
 /// `tar` holds a long name in memory, however long its header says that it is.
 const MOST_HEADER_BYTES: u64 = 1 << 20;
-/// Shorter than a page waits for an answer.
-const LIST_WITHIN: Duration = Duration::from_secs(45);
 
 #[derive(Debug, Default, Serialize, ToSchema)]
 pub(crate) struct ArchiveListing {
@@ -104,19 +102,23 @@ pub(crate) fn unreadable(cause: &io::Error) -> String {
 }
 
 /// Of a damaged archive, it lists what comes before the damage.
-pub(crate) fn list(packed: impl Read) -> ArchiveListing {
-    let (mut entries, mut name_bytes, started) = (Vec::new(), 0, Instant::now());
-    let stopped = walk(packed, |entry, _| {
+pub(crate) fn list(packed: impl Read, deadline: Instant) -> ArchiveListing {
+    let (mut entries, mut name_bytes) = (Vec::new(), 0);
+    let stopped = walk(packed, |entry, content| {
         name_bytes += entry.path.len() + entry.target.as_ref().map_or(0, String::len);
-        let is_full = entries.len() == MOST_ENTRIES || name_bytes > MOST_NAME_BYTES;
-        if is_full || started.elapsed() > LIST_WITHIN {
-            let count = entries.len();
-            return Ok(Some(format!(
-                "the archive is so large that only its first {count} entries are listed"
-            )));
+        if entries.len() < MOST_ENTRIES && name_bytes <= MOST_NAME_BYTES {
+            entries.push(entry);
+            // Skipping one large file may take longer than all the others.
+            while Instant::now() < deadline {
+                if io::copy(&mut content.take(1 << 20), &mut io::sink())? == 0 {
+                    return Ok(None);
+                }
+            }
         }
-        entries.push(entry);
-        Ok(None)
+        let count = entries.len();
+        Ok(Some(format!(
+            "the archive is so large that only its first {count} entries are listed"
+        )))
     });
     ArchiveListing {
         entries,
@@ -151,6 +153,22 @@ mod tests {
     use flate2::write::GzEncoder;
 
     use super::*;
+
+    fn list(packed: impl Read) -> ArchiveListing {
+        super::list(
+            packed,
+            Instant::now() + std::time::Duration::from_secs(3600),
+        )
+    }
+
+    #[test]
+    fn a_list_that_is_out_of_time_stops_within_a_large_file() {
+        let archive = packed(&[("core", &[7; 8 << 20]), ("b", b"")]);
+        let mut unread = &archive[..];
+        let listing = super::list(&mut unread, Instant::now());
+        assert!(listing.incomplete.unwrap().contains("first 1 entries"));
+        assert!(unread.len() > 4 << 20);
+    }
 
     fn packed(files: &[(&str, &[u8])]) -> Vec<u8> {
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::none()));

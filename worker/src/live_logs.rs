@@ -8,9 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use perflane_fleet::records::{LiveLog, RunNumber};
 use perflane_fleet::{Claim, Error, LogPiece};
 
-const PIECE_BYTES: u64 = 1 << 20;
-/// Bounds the work between two reports, however many people read.
-const MOST_BYTES_PER_ROUND: u64 = 4 << 20;
+/// Bounds the work between two reports, and the store's memory, however many people read.
+const MOST_BYTES_PER_ROUND: u64 = 1 << 20;
 /// Each is listed in every report.
 const MOST_LOGS: usize = 200;
 
@@ -67,15 +66,14 @@ impl LiveLogs {
         self.files().logs.iter().map(describe).collect()
     }
 
-    /// Sends what readers have asked for, and what follows it. Tells whether any has asked.
+    /// Sends what readers have asked for. Tells whether any has asked.
     pub(crate) async fn answer(&self, claim: &Claim) -> Result<bool, Error> {
         let requests = claim.take_log_requests().await?;
         let share = MOST_BYTES_PER_ROUND / requests.len().max(1) as u64;
-        for mut piece in requests.iter().copied() {
+        for &piece in &requests {
             let bytes = self.read(piece, share).await.unwrap_or_default();
-            for bytes in bytes.chunks(PIECE_BYTES as usize) {
-                claim.send_log_piece(piece, bytes).await?;
-                piece.offset += bytes.len() as u64;
+            if !bytes.is_empty() {
+                claim.send_log_piece(piece, &bytes).await?;
             }
         }
         Ok(!requests.is_empty())

@@ -1,6 +1,7 @@
 //! The routes that look into a build's archives.
 
 use std::io::{self, Read};
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::body::Body;
@@ -22,6 +23,8 @@ use crate::error::Error;
 /// Each reader has a thread. Further requests wait.
 static READERS: Semaphore = Semaphore::const_new(8);
 const BUFFER_BYTES: usize = 256 << 10;
+/// Shorter than a page waits for an answer.
+const LIST_WITHIN: Duration = Duration::from_secs(45);
 
 /// Starts `read` on a thread. Its input ends early if the future that this gives is dropped.
 async fn read_archive<T: Send + 'static>(
@@ -70,7 +73,10 @@ pub(super) async fn list(
     State(dispatcher): State<Dispatcher>,
     Path((id, name)): Path<(BuildId, String)>,
 ) -> Result<Response, Error> {
-    let listing = read_archive(&dispatcher, (&id, &name), |packed| archive::list(packed));
+    let deadline = Instant::now() + LIST_WITHIN;
+    let listing = read_archive(&dispatcher, (&id, &name), move |packed| {
+        archive::list(packed, deadline)
+    });
     let listing = listing.await?.await;
     // The page of each folder needs the list, and making it reads the whole archive.
     let caching = match listing.incomplete {

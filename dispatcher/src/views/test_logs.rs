@@ -2,7 +2,7 @@
 
 use perflane_fleet::Running;
 use perflane_fleet::records::{
-    JournalEntry, LiveLog, Log, RunNumber, Setback, Task, TestDetail, TestStatus, UnitResult,
+    JournalEntry, LiveLog, Log, RunNumber, Setback, Task, TestDetail, TestStatus, Unit, UnitResult,
 };
 use perflane_scheduler::{BuildId, WorkerId};
 use serde::Serialize;
@@ -102,9 +102,10 @@ impl TestLog {
         }
     }
 
-    fn of_setback(setback: &Setback, repetition: u32) -> Self {
-        let base = Self::new(setback.unit, repetition, &setback.worker);
+    fn of_setback(setback: &Setback, unit: &Unit) -> Self {
+        let base = Self::new(setback.unit, unit.repetition, &setback.worker);
         Self {
+            test_count: unit.tests.len(),
             kind: TestLogKind::Spoiled,
             status: Some(TestStatus::Error),
             message: Some(setback.message.clone()),
@@ -179,7 +180,12 @@ impl TestLog {
             )
         };
         let is_own = |name: &Option<String>| name.as_ref().is_none_or(|name| name == test);
-        let Some(live) = logs.iter().rfind(|live| is_own(&live.test)) else {
+        // The log of a `build` that has ended belongs to none of the tests.
+        let is_shown =
+            |live: &&LiveLog| is_own(&live.test) && (live.is_current || live.run.is_some());
+        let Some(live) = logs.iter().rfind(is_shown) else {
+            let latest = logs.last().and_then(|live| live.run);
+            log.retry = latest.map_or(0, |run| run.retry);
             // A worker of an earlier release lists no logs.
             if is_own(&progress.test) && !progress.output.is_empty() {
                 (log.tail, log.is_whole) = (progress.output.clone(), false);
@@ -281,7 +287,7 @@ impl Dispatcher {
             JournalEntry::Setback(setback) if wanted.is_of(setback.task) => {
                 let unit = self.fleet.unit(wanted.build, setback.unit).await?;
                 let unit = unit.filter(|unit| unit.tests.iter().any(|name| name == wanted.test));
-                Vec::from_iter(unit.map(|unit| TestLog::of_setback(setback, unit.repetition)))
+                Vec::from_iter(unit.map(|unit| TestLog::of_setback(setback, &unit)))
             }
             _ => Vec::new(),
         })
