@@ -129,7 +129,8 @@ impl Dispatcher {
             return Err(Error::Request(format!(
                 "the revisions of change {change} are unknown: run `perflane bisect --change \
                  {change}` in a checkout that has them, give it --revisions, or name a \
-                 `bisect.repository` in the build file"
+                 `bisect.repository` in the build file. If the build ships its code in `files` \
+                 and does not read its revision, bisect its build file with --good and --bad"
             )));
         }
         plan.revisions = request.revisions;

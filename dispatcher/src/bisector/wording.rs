@@ -150,6 +150,11 @@ fn notes(reason: Reason, bisection: &Bisection) -> Vec<String> {
         ));
     }
     match reason {
+        Reason::EndsAlike if bisection.change.is_some() => notes.push(
+            "every step had the same `files`, so check that the build runs the code of \
+             $PERFLANE_REVISION; if it does not, bisect its build file with --good and --bad"
+                .into(),
+        ),
         Reason::EndsAlike => notes.push(
             "if they should differ, check that the build runs the code of $PERFLANE_REVISION"
                 .into(),

@@ -17,6 +17,8 @@ fn a_change_is_bisected_from_its_group_and_the_page_follows_to_the_culprit() {
     // The automatic bisection has no time to spend, and so waits to be cancelled.
     let hashes = submit_mainline(rig, "1ms");
     site.open("/bisections");
+    browser.await_text("automatic");
+    assert_usable(browser);
     browser.click("//*[@id='bisections']//td/a");
     browser.click(&button("main", "Cancel"));
     assert_has(&browser.confirm(), "Cancel the bisection of ops?");
