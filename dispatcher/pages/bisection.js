@@ -1,7 +1,7 @@
 // The progress and the verdict of one bisection.
 
 import { action, actions } from "./actions.js";
-import { address, get, post, redraw } from "./api.js";
+import { address, get, isLasting, post, redraw } from "./api.js";
 import { drawProgress } from "./bisection-chart.js";
 import { outcome } from "./bisections.js";
 import { badge, bar, empty, h, link, section, some, table, tiles } from "./dom.js";
@@ -16,6 +16,7 @@ const shown = { candidates: 8, revisions: 40 };
 /** Weighing the candidates is slow, and gives the same until another step ends. */
 export async function load(id, previous) {
   const bisection = await get(["bisections", id]);
+  bisection.waiting = await whyItWaits(bisection);
   const progress = `${bisection.revisions} ${bisection.steps.filter(({ ended }) => ended).length} ${bisection.status}`;
   if (previous?.progress === progress) return { ...previous, ...bisection };
   const { candidates } = await get(["bisections", id, "candidates"]);
@@ -23,6 +24,18 @@ export async function load(id, previous) {
   const certain = new Map(bisection.culprits.map(({ revision, probability }) => [revision, probability]));
   const weighed = candidates.map((one) => ({ ...one, probability: certain.get(one.revision) ?? one.probability }));
   return { ...bisection, progress, candidates: weighed };
+}
+
+async function whyItWaits({ status, steps }) {
+  const step = status === "running" && steps.findLast(({ ended }) => !ended);
+  if (!step) return null;
+  try {
+    return (await get(["builds", step.build, "progress"], { after: Number.MAX_SAFE_INTEGER })).build.waiting;
+  } catch (error) {
+    // A step is recorded before its build is.
+    if (isLasting(error)) return null;
+    throw error;
+  }
 }
 
 export const title = ({ metric }) => `Bisection of ${metric}`;
@@ -34,7 +47,7 @@ const chance = (probability) => (probability > 0.999 ? "over 99.9%" : `${(100 * 
 export function view(bisection) {
   const { id, project, change, runs, budget, revisions } = bisection;
   const shared = bisection.steps.filter(({ ended }) => ended).length - runs;
-  const series = change && [" · ", link(address(["trends", change.split("-")[0]], { point: bisection.bad }), "its graph")];
+  const series = change && [" · ", link(address(["trends", change.split("-")[0]]), "its graph")];
   const origin = dotted(bisection.task, bisection.test, `lane ${bisection.lane}`, bisection.automatic ? "automatic" : bisection.submitter, moment(bisection.created_at), id);
   return [
     h("div.heading.title", h("h1", title(bisection), " ", outcome(bisection)), steering(bisection)),
@@ -71,12 +84,23 @@ function steering(bisection) {
     isOutOfRuns && action("Resume with more runs", { about: id, question: `Raise the budget from ${budget} to ${larger} runs, and go on?`, run: resume(larger) }));
 }
 
-function verdict({ status, text, culprits, ranges, notes }) {
-  const culprit = (one) => [h("span.id", one.revision), one.subject, one.author, h("strong.regression", signed(one.percent) ?? "from zero"), chance(one.probability)];
+/** The page of a step's build, compared with a build of the nearest revision before it that was measured. */
+function stepAddress({ build, position }, steps) {
+  const earlier = steps.filter((step) => step.value !== null && step.position < position);
+  return address(["builds", build], { baseline: earlier.sort((a, b) => a.position - b.position).at(-1)?.build });
+}
+
+function verdict({ status, text, culprits, ranges, notes, steps, waiting }) {
+  const why = (revision) => {
+    const own = steps.findLast((step) => step.value !== null && step.revision === revision);
+    return own && link(stepAddress(own, steps), "What differs");
+  };
+  const culprit = (one) => [h("span.id", one.revision), one.subject, one.author, h("strong.regression", signed(one.percent) ?? "from zero"), chance(one.probability), why(one.revision)];
   const suspects = (one) => [h("span.id", `${short(one.first)} to ${short(one.last)}`), number(one.count), signed(one.percent)];
   return section("verdict", { running: "So far", done: "Verdict" }[status] ?? "Why it stopped", null,
     h("p.sentence", { "aria-live": "polite" }, text),
-    culprits.length > 0 && table(["Culprit", "Subject", "Author", "Change>", "Chance>"], culprits.map(culprit)),
+    waiting && h("p.notice", `Its step is waiting: ${waiting}.`),
+    culprits.length > 0 && table(["Culprit", "Subject", "Author", "Change>", "Chance>", "Why"], culprits.map(culprit)),
     ranges.length > 0 && table(["Suspects", "Revisions>", "Change>"], ranges.map(suspects)),
     notes.map((note) => h("p.notice", note)));
 }
@@ -94,7 +118,10 @@ function likeliest({ candidates, status, verdict }) {
 function measured({ steps, revisions, candidates, unit }) {
   const byRevision = [...Map.groupBy(steps, ({ position }) => position)].sort(([a], [b]) => a - b);
   const [first, more] = some(byRevision, shown, "revisions", redraw);
-  const run = ({ build, ended, value }) => h("a", { href: address(["builds", build]), "data-key": build, title: `Build ${build}` }, ended ? (number(value) ?? badge("failed")) : badge("running"));
+  const run = (step) => {
+    const { build, ended, value } = step;
+    return h("a", { href: stepAddress(step, steps), "data-key": build, title: `Build ${build}` }, ended ? (number(value) ?? badge("failed")) : badge("running"));
+  };
   const row = ([position, runs]) => [
     [h("span.id", short(runs[0].revision)), position === 0 ? " good end" : position === revisions - 1 && " bad end", h("small", candidates[position]?.subject)],
     [h("div.runs", runs.map(run)), [...new Set(runs.map(({ failure }) => failure))].map((failure) => failure && h("small", failure))],

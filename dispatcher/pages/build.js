@@ -35,7 +35,7 @@ export async function load(id, previous) {
 /** A run that failed a check is not compared, so such a build may have nothing to compare. */
 async function compare(id, build) {
   try {
-    return await get(["builds", id, "comparison"]);
+    return await get(["builds", id, "comparison", ...(setting("baseline") ? [setting("baseline")] : [])]);
   } catch (error) {
     if (isLasting(error) && build.failed_checks > 0) return null;
     throw error;
@@ -48,7 +48,7 @@ export function view(build) {
   const retried = build.retry_of && [" · retry of ", link(address(["builds", build.retry_of]), build.retry_of)];
   const origin = dotted(build.project, build.branch, build.revision && short(build.revision), build.tag, build.kind, build.author);
   const notice = build.fault ?? build.cancel_reason ?? whyItWaits(build);
-  const slower = build.comparison?.metrics.filter((metric) => metric.verdict === "slower").length;
+  const [slower, unsure] = ["slower", "inconclusive"].map((verdict) => build.comparison?.metrics.filter((one) => one.verdict === verdict).length);
   // When a build ends in error, so do the tests that never ran.
   const neverRan = build.tests.filter((test) => test.status === "error" && !test.worker).length;
   return [
@@ -58,7 +58,7 @@ export function view(build) {
     tiles([
       ["Tests done", `${(done(build) - neverRan).toLocaleString()} of ${build.test_count.toLocaleString()}`],
       ["Failures", build.counts.failed + build.counts.error + build.failed_checks],
-      ["Slower metrics", build.comparison && h(slower ? "span.regression" : "span", slower)],
+      ["Slower metrics", build.comparison && [h(slower ? "span.regression" : "span", slower), unsure > 0 && h("small", `${unsure.toLocaleString()} inconclusive`)]],
       ["Time", duration(build.duration_s)],
       ["Left", build.expected_in_s > 0 && duration(build.expected_in_s)],
     ]),

@@ -9,6 +9,7 @@ import { steering } from "./steering.js";
 const STATUSES = ["queued", "running", "passed", "failed", "error", "cancelled"];
 /** A test that was cancelled is not done. */
 const DONE = ["passed", "failed", "error", "skipped"];
+const LEAST_FAILURE = 0.03;
 const FILTERS = ["find", "status", "lane", "kind", "project"];
 
 const filters = () => Object.fromEntries(FILTERS.map((name) => [name, setting(name)]));
@@ -50,7 +51,10 @@ export function tally({ counts, failed_checks }) {
 export const done = ({ counts }) => DONE.reduce((sum, status) => sum + counts[status], 0);
 
 export function progress(build) {
-  const parts = DONE.map((status) => [status, build.counts[status] / (build.test_count || 1)]);
+  // One failure among thousands must still show.
+  const least = (status) => (build.counts[status] && (status === "failed" || status === "error") ? LEAST_FAILURE : 0);
+  const rest = 1 - least("failed") - least("error");
+  const parts = DONE.map((status) => [status, least(status) + (rest * build.counts[status]) / (build.test_count || 1)]);
   return bar(tally(build) || "No results yet", parts);
 }
 

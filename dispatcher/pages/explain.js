@@ -5,7 +5,7 @@ import { empty, h, link, section, select, some, table } from "./dom.js";
 import { bytes, dotted, signed, taskName, testName } from "./format.js";
 
 const shown = { differences: 15, hosts: 10 };
-const FILES = { "flame.svg": "flame graph", "profile.folded": "stacks", "telemetry.json": "over time" };
+const FILES = { "flame.svg": "flame graph", "profile.folded": "stacks", "telemetry.json": "over time, as JSON" };
 
 /** Null if there is nothing to compare with. */
 export async function load(id) {

@@ -8,7 +8,7 @@ import { badge, bar, h, link, section, select, some, table, tiles } from "./dom.
 import { count, duration, share } from "./format.js";
 import { may } from "./rights.js";
 import { timeline } from "./timeline.js";
-import { workerList } from "./workers.js";
+import { untilShown, workerList } from "./workers.js";
 
 const PERIODS = [["300", "5 minutes"], ["3600", "1 hour"], ["21600", "6 hours"], ["86400", "24 hours"]];
 const shown = { builds: 15 };
@@ -75,6 +75,7 @@ function pausing({ name, paused }) {
   const about = `lane ${name}`;
   const tell = (verb, words) => async () => {
     await post(["lanes", name, verb]);
+    await untilShown((fleet) => fleet.lanes.find((lane) => lane.name === name)?.paused !== paused);
     return words;
   };
   if (paused) return action("Resume", { about, run: tell("resume", `Lane ${name} starts jobs again.`) });

@@ -10,7 +10,7 @@ const only = (task) => `--task=${quoted(task.replace(/[*?[\]{}\\]/g, "\\$&"))}`;
 
 export function rerun(build) {
   return section("reproduce", "Run it again", null,
-    tokenHint(build.submitter ? `that of ${build.submitter} or an admin's; fetching takes the roles read and submit` : "an admin's"),
+    tokenHint(build.submitter ? `that of ${build.submitter} or an admin's; --inputs takes the roles read and submit` : "an admin's"),
     h("h3", "On the fleet"), onFleet(build), locally(build));
 }
 

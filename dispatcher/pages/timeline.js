@@ -43,7 +43,7 @@ export function timeline({ from_s, to_s, workers }, live) {
   };
   return [
     h(workers.length > MOST_NAMED ? "div.timeline.dense" : "div.timeline",
-      h("div.rows", { tabindex: 0, role: "group", "aria-label": "Timeline of workers" }, workers.toSorted((a, b) => arrival(a) - arrival(b)).map(row)),
+      h("div.rows", { tabindex: 0, role: "group", "aria-label": "Timeline of workers" }, workers.toSorted((a, b) => states.has(b.id) - states.has(a.id) || arrival(a) - arrival(b)).map(row)),
       h("div.row", h("span.name"), h("div.axis", TICKS.map(clock)))),
     h("p.legend", Object.entries(KINDS).map(([kind, name]) => h(`span.${kind}`, name))),
   ];

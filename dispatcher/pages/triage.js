@@ -65,7 +65,7 @@ async function linkTicket(form, changes, about) {
   if (ticket === undefined) throw new Refusal("type a ticket first");
   await say(changes, ticket ? "linked" : "unlinked", () => ({ ticket }));
   forgetDraft(form, changes);
-  return [ticket ? `Linked ${ticket} to ${about}. ` : `Removed the ticket of ${about}. `, undo(changes, about)];
+  return [ticket ? `Linked ${ticket} to ${about}${changes[0].state === "open" ? ", and so acknowledged it" : ""}. ` : `Removed the ticket of ${about}. `, undo(changes, about)];
 }
 
 /** `changes` are as they were before. */

@@ -18,7 +18,7 @@ function intervalPicture({ interval: [low, high], percent, verdict }, reach) {
     Number.isFinite(percent) && svg("circle", { cx: x(percent), cy: "50%", r: 3.5 }));
 }
 
-export function metrics({ tests, comparison }) {
+export function metrics({ tests, comparison, kind, revision }) {
   const plain = (test) => test.metrics.map((metric) => ({ ...test, ...metric, test: testName(test), metric: metric.name }));
   const unjudged = comparison ? tests.filter((test) => test.status !== "passed") : tests;
   const all = [...(comparison?.metrics ?? []), ...unjudged.flatMap(plain)];
@@ -27,7 +27,7 @@ export function metrics({ tests, comparison }) {
   const [rows, more] = some(found, shown, "metrics", redraw);
   const reach = Math.min(100, Math.max(LEAST_REACH, ...rows.flatMap((row) => row.interval ?? []).map(Math.abs)));
   const row = (row) => [
-    [row.series ? link(address(["trends", row.series]), row.metric) : row.metric, h("small", dotted(row.unit, `${row.better} is better`))],
+    [row.series ? link(address(["trends", row.series], { point: kind === "patch" ? null : revision }), row.metric) : row.metric, h("small", dotted(row.unit, `${row.better} is better`))],
     [row.test, h("small", taskName(row))],
     row.threads, number(row.value), number(row.baseline), signed(row.percent),
     row.interval && [intervalPicture(row, reach), h("small", row.interval.map(signed).join(" to "))],
@@ -40,8 +40,9 @@ export function metrics({ tests, comparison }) {
     comparison && h("small", `against ${comparison.against}`),
     (all.length > 10 || setting("metric")) && search("Find metrics", setting("metric"), narrow("metric")));
   const notes = comparison?.notes.map((note) => h("p.notice", note));
+  const blanks = comparison?.settle?.match(/BASE_REVISION|(PATCH|BASE)_BINARY|BUILD\.yml/g)?.join(" and ");
   const isLocal = comparison?.settle?.startsWith("perflane run");
-  const settle = comparison?.settle && [h("p", "To settle what is inconclusive, where the build was submitted from:"), isLocal ? commands(comparison.settle) : [remoteCommands(comparison.settle), tokenHint("one with the role submit")]];
+  const settle = comparison?.settle && [h("p", `To settle what is inconclusive, run this where the build was submitted from${blanks ? `, with your own values for ${blanks}` : ""}:`), isLocal ? commands(comparison.settle) : [remoteCommands(comparison.settle), tokenHint("one with the role submit")]];
   const content = found.length ? table(headings, rows.map(row), keys) : empty("No metric matches.");
   return all.length > 0 && section("metrics", "Metrics", controls, notes, content, more, settle);
 }

@@ -1,18 +1,28 @@
 // The workers that are in the fleet now, and draining one.
 
 import { action, actions } from "./actions.js";
-import { address, narrow, post, redraw, setting } from "./api.js";
+import { address, get, narrow, post, redraw, setting } from "./api.js";
 import { badge, empty, h, link, search, section, some, table } from "./dom.js";
 import { count, dotted, matcher, moment } from "./format.js";
 import { may } from "./rights.js";
 
+const MOST_LOOKS = 10;
+const LOOK_EVERY_MS = 200;
 const shown = { workers: 10 };
 
 const labels = (worker) => Object.entries(worker.labels).map(([key, value]) => `${key}=${value}`).join(" ");
 
+/** The leader and the workers learn of a change a moment after it is stored. This waits a little for that. */
+export async function untilShown(isShown) {
+  for (let looks = 0; looks < MOST_LOOKS && !(await get(["fleet"]).then(isShown, () => true)); looks++) {
+    await new Promise((resolve) => setTimeout(resolve, LOOK_EVERY_MS));
+  }
+}
+
 function drain({ id, host }) {
   const run = async () => {
     await post(["workers", id, "drain"]);
+    await untilShown((fleet) => !fleet.workers.some((worker) => worker.id === id && worker.state !== "draining"));
     return `Worker ${id} will leave once its current test has ended.`;
   };
   const question = `Drain worker ${id} on ${host}? It finishes its current test, hands the rest back and exits. It cannot be called back.`;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use perflane_fleet::Fleet;
-use perflane_fleet::records::{Build, JournalEntry};
+use perflane_fleet::records::{Build, JournalEntry, TestStatus};
 use perflane_scheduler::{BuildId, Timestamp, WorkerId};
 use serde::Serialize;
 use tokio::sync::Mutex;
@@ -91,9 +91,10 @@ impl BuildSpans {
                 Span::new(build, SpanKind::Setup, *started_at, *took),
             ),
             JournalEntry::Result(result) if !result.took.is_zero() => {
-                let kind = match result.tests.iter().all(|test| test.status.is_green()) {
-                    true => SpanKind::Tests,
-                    false => SpanKind::Failed,
+                let is_failure = |status| matches!(status, TestStatus::Failed | TestStatus::Error);
+                let kind = match result.tests.iter().any(|test| is_failure(test.status)) {
+                    true => SpanKind::Failed,
+                    false => SpanKind::Tests,
                 };
                 (
                     &result.worker,

@@ -16,6 +16,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 use tokio_util::sync::CancellationToken;
 
+use super::builds::is_artifact_name;
 use crate::archive::{self, ArchiveEntryKind, ArchiveListing};
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
@@ -37,8 +38,7 @@ async fn read_archive<T: Send + 'static>(
         let cause = format!("retention has removed the archives of build {id}");
         return Err(Error::Conflict(cause));
     }
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    if name.len() > 200 || !name.ends_with(".tar.gz") || !name.chars().all(is_plain) {
+    if !is_artifact_name(name) || !name.ends_with(".tar.gz") {
         return Err(Error::not_found("archive", name));
     }
     let place = READERS.acquire().await.expect("it is never closed");

@@ -300,8 +300,7 @@ pub(super) async fn artifact(
     Path((id, name)): Path<(BuildId, String)>,
 ) -> Result<Response, Error> {
     let build = dispatcher.build(&id).await?;
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    if name.len() > 200 || name.starts_with('.') || !name.chars().all(plain) {
+    if !is_artifact_name(&name) {
         return Err(Error::not_found("artifact", name));
     }
     let path = ArtifactPath::of_build(&build.id).join(&name);
@@ -310,6 +309,11 @@ pub(super) async fn artifact(
         found => found?,
     };
     Ok(file_of_test(&name, Body::from_stream(content)))
+}
+
+pub(super) fn is_artifact_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    name.len() <= 200 && !name.starts_with('.') && name.chars().all(is_plain)
 }
 
 /// What a test made must never act as a page of the dispatcher. A flame graph has a script for

@@ -56,6 +56,11 @@ fn a_change_is_bisected_from_its_group_and_the_page_follows_to_the_culprit() {
     browser.await_true(&format!("{chances}[{}] > 0.99", SLOW - 72));
     assert_eq!(trace(browser, "chances")["x"].as_array().unwrap().len(), 9);
     assert_text_stayed_text(browser);
+    browser.click("//a[text()='What differs']");
+    let differences = browser.await_text("This build");
+    assert_has(&differences, "source\trevision");
+    assert_has(&differences, "against build");
+    browser.evaluate("history.back()");
     browser.click("//a[text()='its graph']");
     browser.click("//*[@id='changes']//a[.='Culprit']");
     browser.await_true(&format!("location.pathname === {path}"));

@@ -61,6 +61,17 @@ fn a_waiting_build_says_why_and_can_be_promoted_or_cancelled_with_no_test_done()
     assert!(!row_of(&browser, &second).contains("6 of 6"));
     browser.click(&format!("//a[text()='{second}']"));
     browser.await_text("0 of 6");
+
+    rig.expect(0, &["cancel", &first]);
+    rig.await_build(&first, |build| build["ended_at"].is_string());
+    browser.click("//nav/a[text()='Fleet']");
+    browser.await_true(&format!(
+        "!!document.querySelector('.timeline a[href$={first:?}] .tests')"
+    ));
+    assert_eq!(
+        browser.evaluate("document.querySelectorAll('.timeline .failed').length"),
+        0
+    );
     assert_eq!(browser.errors(), json!([]));
 }
 

@@ -169,7 +169,7 @@ fn the_fleet_leads_to_a_change_point_which_only_an_admin_can_triage() {
         [5, 6]
     );
     browser.press(TICKET, &format!("PERF-7{ENTER}"));
-    browser.await_text("Linked PERF-7 to the change of ops at r18.");
+    browser.await_text("Linked PERF-7 to the change of ops at r18, and so acknowledged it.");
     browser.await_text("acknowledged");
 
     assert_eq!(browser.errors(), json!([]));
