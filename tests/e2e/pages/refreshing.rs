@@ -5,7 +5,8 @@ use serde_json::json;
 
 use super::browser::TAB;
 use super::{button, on_servers};
-use crate::rig::ONE_LANE;
+use crate::pool::write_build;
+use crate::rig::{GATED, ONE_LANE};
 
 #[test]
 fn a_freeze_and_its_end_are_both_noticed_before_the_pages_own_request_times_out() {
@@ -68,4 +69,27 @@ fn the_focus_stays_on_what_it_was_on_while_rows_come_and_move() {
     let row = browser.evaluate("document.activeElement.closest('tr').dataset.key");
     assert_eq!(row, held);
     assert_eq!(browser.errors(), json!([]));
+}
+
+#[test]
+fn a_passing_fault_of_the_store_does_not_stay_on_the_page_of_an_ended_build() {
+    let Some((rig, browser)) = on_servers() else {
+        return;
+    };
+    let dispatcher = rig.dispatcher(ONE_LANE, &["--workers=1"]);
+    let cmd = format!("{}; echo '>>> ops : 5'", GATED.trim_matches('\''));
+    let file = write_build(&rig, "b", json!([{"name": "t", "cmd": cmd}]));
+    let id = rig.submit(&[&file]);
+    browser.open(&format!("{}/builds/{id}", dispatcher.url()));
+    browser.await_text("0 of 1");
+    browser.evaluate(
+        "((real) => { window.fetch = (url, options) => url.includes('/explanation') && !window.mended
+            ? Response.json({error: 'the store is away'}, {status: 503}) : real(url, options) })(fetch)",
+    );
+
+    rig.open("all");
+    browser.await_text("This page is out of date: the store is away");
+    browser.evaluate("window.mended = true");
+
+    assert!(!browser.await_text("1 of 1").contains("the store is away"));
 }

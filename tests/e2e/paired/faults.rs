@@ -120,3 +120,19 @@ fn a_cancel_ends_the_pairs_and_the_gate_stays_shut() {
     assert_eq!(column(&rig.outcome(3, &id), "status"), ["cancelled"]);
     assert_has(&rig.expect(1, &["compare", &id, "--gate"]), "`cancelled`");
 }
+
+#[test]
+fn a_retry_of_a_paired_test_keeps_the_log_of_the_run_that_failed() {
+    let rig = Rig::new();
+    let fail_once = r#"if [ $PERFLANE_SIDE = patch ] && mkdir "$RIG/ran"; then echo broke; seq 5000; exit 1; fi"#;
+    let cmd = format!("{fail_once}; seq 5000; {OPS}");
+    build(&rig, json!({"cmd": cmd, "retries": 1}));
+
+    let ended = run(&rig, 0, "--revision=900 --against=1000");
+
+    assert_eq!(ended["tests"][0]["flaky"], true);
+    let artifacts = rig.path(ended["artifacts"].as_str().unwrap());
+    let artifacts = std::fs::read_dir(artifacts).unwrap();
+    let mut contents = artifacts.map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    assert!(contents.any(|content| content.starts_with(b"broke\n")));
+}
