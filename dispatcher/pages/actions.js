@@ -1,6 +1,6 @@
 // Buttons that change something. Each acts once, says what happened, and may ask first.
 
-import { Refusal, Silence, refresh } from "./api.js";
+import { Silence, isExpected, refresh, sleep } from "./api.js";
 import { h } from "./dom.js";
 
 /** How long an outcome waits for the page to show it too. */
@@ -9,7 +9,7 @@ const REFRESH_PATIENCE_MS = 10_000;
 let isBusy = false;
 
 /** The later clicks of a double click may land on a button that has only just appeared. */
-const once = (react) => (event) => event.detail <= 1 && react(event);
+export const once = (react) => (event) => event.detail <= 1 && react(event);
 
 function ask(question, yes) {
   return new Promise((resolve) => {
@@ -52,10 +52,10 @@ export async function perform(label, { question, yes = label, run }) {
     say("pending", `${label}…`);
     try {
       const words = await run();
-      await Promise.race([refresh(), new Promise((resolve) => setTimeout(resolve, REFRESH_PATIENCE_MS))]);
+      await Promise.race([refresh(), sleep(REFRESH_PATIENCE_MS)]);
       say("passed", words);
     } catch (error) {
-      if (!(error instanceof Refusal || error instanceof Silence)) reportError(error);
+      if (!isExpected(error)) reportError(error);
       say("failed", error instanceof Silence ? `${label}: ${error.message}, so this may or may not have been done.` : `${label} failed: ${error.message}.`);
       refresh();
     }

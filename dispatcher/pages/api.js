@@ -18,6 +18,11 @@ export class Silence extends Error {
   message = "the dispatcher does not answer";
 }
 
+/** Any other error is a fault of the page. */
+export const isExpected = (error) => error instanceof Refusal || error instanceof Silence;
+
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 let reads = new AbortController();
 /** The idempotency keys of changes that got no answer, so that a second try cannot act twice. */
 const unanswered = new Map();
@@ -43,6 +48,9 @@ async function call(parts, query, options) {
 }
 
 export const get = (parts, query) => call(parts, query, { signal: AbortSignal.any([reads.signal, AbortSignal.timeout(READ_PATIENCE_MS)]) });
+
+/** A build's summary and what it is running, without any of the results so far. */
+export const getProgress = (build) => get(["builds", build, "progress"], { after: Number.MAX_SAFE_INTEGER });
 
 /** Aborts when the dispatcher is back after an outage. */
 export const abandoned = () => reads.signal;

@@ -1,7 +1,7 @@
 // The progress and the verdict of one bisection.
 
 import { action, actions } from "./actions.js";
-import { address, get, isLasting, post, redraw } from "./api.js";
+import { address, get, getProgress, isLasting, post, redraw } from "./api.js";
 import { drawProgress } from "./bisection-chart.js";
 import { outcome } from "./bisections.js";
 import { badge, bar, empty, h, link, section, some, table, tiles } from "./dom.js";
@@ -30,7 +30,7 @@ async function whyItWaits({ status, steps }) {
   const step = status === "running" && steps.findLast(({ ended }) => !ended);
   if (!step) return null;
   try {
-    return (await get(["builds", step.build, "progress"], { after: Number.MAX_SAFE_INTEGER })).build.waiting;
+    return (await getProgress(step.build)).build.waiting;
   } catch (error) {
     // A step is recorded before its build is.
     if (isLasting(error)) return null;

@@ -1,28 +1,25 @@
 // One build.
 
-import { address, get, isLasting, narrow, redraw, setting } from "./api.js";
+import { address, get, getProgress, isLasting, narrow, redraw, setting } from "./api.js";
 import { done, progress, tally, whyItWaits } from "./builds.js";
 import { badge, empty, h, link, search, section, some, table, tiles } from "./dom.js";
 import * as explain from "./explain.js";
 import { count, dotted, duration, matcher, moment, short, taskName, testName } from "./format.js";
 import * as log from "./log.js";
 import { rerun } from "./rerun.js";
-import { steering } from "./steering.js";
+import { isBad, steering } from "./steering.js";
 import { metrics, missing } from "./verdicts.js";
 
 const ORDER = ["failed", "error", "running", "cancelled", "passed", "skipped", "pending"];
-/** Asks for progress without any of the results so far. */
-const BEYOND_ALL = Number.MAX_SAFE_INTEGER;
 const LINES_QUOTED = 12;
 const shown = { failures: 5, checks: 10, running: 10, warnings: 10, tests: 50, archives: 10, setbacks: 5 };
 
 const first = (items, name) => some(items, shown, name, redraw);
 const identity = (test) => JSON.stringify([taskName(test), testName(test)]);
-const isBad = (test) => test.status === "failed" || test.status === "error";
 
 export async function load(id, previous) {
   if (previous?.ended_at) return previous;
-  const { build: summary, running } = await get(["builds", id, "progress"], { after: BEYOND_ALL });
+  const { build: summary, running } = await getProgress(id);
   const mark = JSON.stringify([summary.counts, summary.ended_at, running.map((unit) => [unit.worker, unit.test])]);
   const build = mark === previous?.mark ? { ...previous, ...summary } : await get(["builds", id]);
   const isMeasured = build.tests.some((test) => test.status === "passed" && test.metrics.length);

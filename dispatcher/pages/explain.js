@@ -3,6 +3,7 @@
 import { address, choose, get, isLasting, redraw, setting } from "./api.js";
 import { empty, h, link, section, select, some, table } from "./dom.js";
 import { bytes, dotted, signed, taskName, testName } from "./format.js";
+import { artifactAddress } from "./log.js";
 
 const shown = { differences: 15, hosts: 10 };
 const FILES = { "flame.svg": "flame graph", "profile.folded": "stacks", "telemetry.json": "over time, as JSON" };
@@ -59,7 +60,7 @@ export function telemetry(build) {
     host.context_switches_per_s.toLocaleString(),
   ];
   const file = ([name, artifact]) =>
-    h("div", h("a", { href: address(["api", "v1", "builds", build.id, "artifacts", artifact]), target: "_blank" }, FILES[name] ?? name));
+    h("div", h("a", { href: artifactAddress(build.id, artifact), target: "_blank" }, FILES[name] ?? name));
   const row = ({ test, host, isFirst }) => [
     [testName(test), h("small", taskName(test))],
     [host.host, host.disturbed && h("small.regression", `Disturbed: ${host.disturbed}`)],

@@ -33,6 +33,8 @@ export function moment(time) {
   return new Date(time).toLocaleString(undefined, parts);
 }
 
+export const capital = (word) => word[0].toUpperCase() + word.slice(1);
+
 export const count = (amount, thing) => `${amount.toLocaleString()} ${thing}${amount === 1 ? "" : "s"}`;
 
 export const short = (revision) => (/^[0-9a-f]{20,}$/.test(revision) ? revision.slice(0, 10) : revision);

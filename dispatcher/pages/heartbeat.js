@@ -1,5 +1,7 @@
 // Notices when the dispatcher stops answering, however long a page's own requests may take.
 
+import { sleep } from "./api.js";
+
 const PAUSE_MS = 2000;
 const PAUSE_IN_OUTAGE_MS = 500;
 const PATIENCE_MS = 4000;
@@ -17,7 +19,7 @@ async function probe() {
 /** Calls `changed` with the cause of an outage, and with null at its end. */
 export async function watchDispatcher(changed) {
   for (let last = null; ; ) {
-    await new Promise((resolve) => setTimeout(resolve, last ? PAUSE_IN_OUTAGE_MS : PAUSE_MS));
+    await sleep(last ? PAUSE_IN_OUTAGE_MS : PAUSE_MS);
     if (document.hidden) continue;
     const cause = await probe();
     if (cause !== last) changed(cause);

@@ -1,6 +1,6 @@
 // Fetches whole logs and files, beside the page's own loads.
 
-import { Refusal, Silence, abandoned, get, isLasting, redraw } from "./api.js";
+import { Refusal, abandoned, get, isExpected, isLasting, redraw, sleep } from "./api.js";
 import { LogText } from "./log-text.js";
 
 export const MOST_BYTES = 64 << 20;
@@ -93,11 +93,11 @@ export class LiveFile {
         const { data } = await get(this.parts, { offset: this.received.bytes });
         if (data) this.received.append(fromBase64(data));
         if (this.received.bytes >= first) this.text = this.received;
-        data ? redraw() : await new Promise((resolve) => setTimeout(resolve, ASK_AGAIN_MS));
+        data ? redraw() : await sleep(ASK_AGAIN_MS);
       }
     } catch (error) {
       // The page's next load reports these, and starts this again.
-      if (!(error instanceof Refusal || error instanceof Silence || error.name === "AbortError")) throw error;
+      if (!isExpected(error) && error.name !== "AbortError") throw error;
     } finally {
       this.#isBusy = false;
     }

@@ -18,7 +18,7 @@ export function output(text) {
   return h("pre.log-text", { tabindex: 0, "data-foreign": true, "data-key": text }, lines);
 }
 
-const artifactAddress = (build, artifact) => address(["api", "v1", "builds", build, "artifacts", artifact]);
+export const artifactAddress = (build, artifact) => address(["api", "v1", "builds", build, "artifacts", artifact]);
 
 export function download(build, artifact, text) {
   return h("a", { href: artifactAddress(build, artifact), download: true }, text);

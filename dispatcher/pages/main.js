@@ -3,7 +3,7 @@
 // A page has `load(id, previous, rest)`, which fetches its data, `title(data)` and `view(data)`.
 // It may have `drawn(data)`, which runs once its elements are in the document.
 
-import { Refusal, Silence, abandonRequests, get } from "./api.js";
+import { Silence, abandonRequests, get, isExpected, sleep } from "./api.js";
 import { h, link, update } from "./dom.js";
 import { watchDispatcher } from "./heartbeat.js";
 import { describeHolder, loadRights } from "./rights.js";
@@ -36,7 +36,7 @@ function standIn(error) {
   if (!(error instanceof TypeError)) throw error;
   const load = async () => {
     await get(["rights"]);
-    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+    await sleep(PAUSE_MS);
     location.reload();
     throw new Silence();
   };
@@ -84,9 +84,8 @@ async function load() {
     draw();
   } catch (error) {
     if (error.name === "AbortError") return;
-    const isExpected = error instanceof Refusal || error instanceof Silence;
-    failure = isExpected ? error.message : `this page has a fault (${error.message})`;
-    if (!isExpected) reportError(error);
+    failure = isExpected(error) ? error.message : `this page has a fault (${error.message})`;
+    if (!isExpected(error)) reportError(error);
   }
   showTrouble();
 }

@@ -1,6 +1,7 @@
 // Other series on the same graph: finding them, and bringing them to one scale.
 
-import { Refusal, address, choose, get, redraw, remember, setting } from "./api.js";
+import { once } from "./actions.js";
+import { Refusal, address, choose, get, narrow, refresh, setting } from "./api.js";
 import { h, link, search, select } from "./dom.js";
 import { count, dotted, number, seriesPlace } from "./format.js";
 import { loadSeries } from "./history.js";
@@ -67,7 +68,7 @@ function setOverlays(ids) {
 export function overlayControls({ series: own, overlays, matches }, { lines, isRelative, mayShare }) {
   const ids = overlays.map(({ id }) => id);
   const remove = (id, name) => {
-    const onclick = (event) => event.detail <= 1 && setOverlays(ids.filter((other) => other !== id));
+    const onclick = once(() => setOverlays(ids.filter((other) => other !== id)));
     return h("button", { "aria-label": `Remove ${name}`, onclick }, "Remove");
   };
   const entry = ({ series, tone, dash, reference, size, unplaced, points }) => {
@@ -79,20 +80,16 @@ export function overlayControls({ series: own, overlays, matches }, { lines, isR
       series !== own && remove(series.id, nameOf(series)));
   };
   const lost = ({ id }) => h("li", { "data-key": id }, h("div", `There is no series ${id}.`), remove(id, id));
-  const rescale = (scale) => {
-    remember({ scale });
-    redraw();
-  };
   const scales = [["values", "Values"], ["percent", "Change in percent"]];
   const find = (text) => {
     wanted = text;
-    choose({});
+    refresh();
   };
   return h("div", { id: "overlays" },
     overlays.length > 0 && h("ul.series", lines.map(entry), overlays.filter((series) => !series.slots).map(lost)),
     h("div.controls",
       search("Overlay another metric", null, find),
-      lines.length > 1 && (mayShare ? select("Scale", scales, isRelative ? "percent" : "values", rescale) : h("small", "Their units differ, so each is shown as its change in percent."))),
+      lines.length > 1 && (mayShare ? select("Scale", scales, isRelative ? "percent" : "values", narrow("scale")) : h("small", "Their units differ, so each is shown as its change in percent."))),
     matches && offers(matches, own, ids));
 }
 
@@ -100,7 +97,7 @@ function offers({ series, total }, own, ids) {
   if (ids.length >= TONES.length - 1) return h("p", h("small", `A graph holds ${TONES.length} series. Remove one to add another.`));
   const others = series.filter(({ id }) => id !== own.id && !ids.includes(id));
   const offer = (series) => {
-    const onclick = (event) => event.detail <= 1 && setOverlays([...chosenIds(), series.id]);
+    const onclick = once(() => setOverlays([...chosenIds(), series.id]));
     return h("button", { "data-key": series.id, onclick }, h("strong", series.metric), h("small", dotted(seriesPlace(series), series.unit)));
   };
   const left = total - series.length + Math.max(0, others.length - MATCHES);

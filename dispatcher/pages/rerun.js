@@ -4,7 +4,7 @@ import { narrow, setting } from "./api.js";
 import { commands, quoted, remoteCommands, tokenHint } from "./commands.js";
 import { h, section, select } from "./dom.js";
 import { short, taskName } from "./format.js";
-import { hasFailures } from "./steering.js";
+import { hasFailures, isBad } from "./steering.js";
 
 const only = (task) => `--task=${quoted(task.replace(/[*?[\]{}\\]/g, "\\$&"))}`;
 
@@ -21,7 +21,6 @@ function onFleet(build) {
 }
 
 function locally(build) {
-  const isBad = (test) => test.status === "failed" || test.status === "error";
   const tasks = [...new Set([...build.tests.filter(isBad), ...build.checks, ...build.tests].map(taskName))];
   if (!tasks.length) return null;
   const task = tasks.includes(setting("again")) ? setting("again") : tasks[0];

@@ -6,6 +6,7 @@ import { link } from "./dom.js";
 import { count, dotted } from "./format.js";
 import { may } from "./rights.js";
 
+export const isBad = (test) => test.status === "failed" || test.status === "error";
 export const hasFailures = ({ counts, failed_checks }) => counts.failed + counts.error + failed_checks > 0;
 
 /** In a list, only open builds have buttons. */

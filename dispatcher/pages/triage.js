@@ -5,7 +5,7 @@ import { Refusal, address, post } from "./api.js";
 import { range } from "./changes.js";
 import { h, link } from "./dom.js";
 import { forEach } from "./each.js";
-import { count, short } from "./format.js";
+import { capital, count, short } from "./format.js";
 import { may, ownLanes } from "./rights.js";
 
 const MARKS = [["acknowledged", "Acknowledge", "acknowledged"], ["dismissed", "Dismiss", "dismissed"], ["open", "Reopen", "reopened"]];
@@ -13,7 +13,6 @@ const MARKS = [["acknowledged", "Acknowledge", "acknowledged"], ["dismissed", "D
 /** What was typed and not yet saved, by change. A refresh may put a change into another group. */
 const drafts = new Map();
 
-const capital = (word) => word[0].toUpperCase() + word.slice(1);
 const say = (changes, done, said) => forEach(changes, { things: "changes", done }, (change) => post(["trends", "changes", change.id], said(change)));
 
 /** All of `changes` have one revision and one state, and the largest is first. */

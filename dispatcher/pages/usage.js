@@ -3,7 +3,7 @@
 import { choose, get, redraw, setting } from "./api.js";
 import { dayChooser, days, describeDays } from "./days.js";
 import { bar, empty, h, section, select, some, table, tiles } from "./dom.js";
-import { number, share } from "./format.js";
+import { capital, number, share } from "./format.js";
 
 const DIVISIONS = ["project", "lane", "author", "project,task", "project,lane,author,task"];
 const shown = { rows: 50 };
@@ -25,7 +25,7 @@ export function view(report) {
       one.tests.toLocaleString(), number(one.worker_hours), total.host_hours > 0 && number(one.host_hours), price(one.cost),
     ];
   };
-  const headings = [...by.map((key) => key[0].toUpperCase() + key.slice(1)), "Share of worker time", "Tests>", "Worker-hours>", "Host-hours>", "Cost>"];
+  const headings = [...by.map(capital), "Share of worker time", "Tests>", "Worker-hours>", "Host-hours>", "Cost>"];
   const divisions = [...new Set([...DIVISIONS, division()])].map((keys) => [keys, `By ${keys.replaceAll(",", ", ")}`]);
   const controls = h("div.controls", select("Division", divisions, division(), (by) => choose({ by })), dayChooser());
   return [

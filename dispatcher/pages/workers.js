@@ -1,7 +1,7 @@
 // The workers that are in the fleet now, and draining one.
 
 import { action, actions } from "./actions.js";
-import { address, get, narrow, post, redraw, setting } from "./api.js";
+import { address, get, narrow, post, redraw, setting, sleep } from "./api.js";
 import { badge, empty, h, link, search, section, some, table } from "./dom.js";
 import { count, dotted, matcher, moment } from "./format.js";
 import { may } from "./rights.js";
@@ -15,7 +15,7 @@ const labels = (worker) => Object.entries(worker.labels).map(([key, value]) => `
 /** The leader and the workers learn of a change a moment after it is stored. This waits a little for that. */
 export async function untilShown(isShown) {
   for (let looks = 0; looks < MOST_LOOKS && !(await get(["fleet"]).then(isShown, () => true)); looks++) {
-    await new Promise((resolve) => setTimeout(resolve, LOOK_EVERY_MS));
+    await sleep(LOOK_EVERY_MS);
   }
 }
 

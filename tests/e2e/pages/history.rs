@@ -21,8 +21,7 @@ impl Site {
     }
 
     pub(super) fn with_lanes(lanes: &str) -> Option<Self> {
-        let rig = Rig::on_servers()?;
-        let browser = Browser::start(&rig)?;
+        let (rig, browser) = super::on_servers()?;
         let dispatcher = rig.dispatcher(lanes, &[]);
         let url = dispatcher.url();
         Some(Self {
